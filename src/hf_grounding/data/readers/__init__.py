@@ -1,0 +1,1 @@
+"""One module per format. Each reader takes a `Source` and yields records."""

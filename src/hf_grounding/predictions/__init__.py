@@ -1,0 +1,1 @@
+"""Predictions for a whole dataset: making, storing, reading and showing them."""
