@@ -1,0 +1,72 @@
+"""What `ground` and `ask` share: one photo, some texts, and a line and a picture for the results."""
+
+import argparse
+import json
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from ..drawing import draw_predictions
+from ..files import atomic_path, refuse_overwrite
+from ..models.processing import TextCutWarning
+from ..photos import load_photo
+from ..pipelines import DEFAULT_MODELS, Prediction
+from .options import add_model_options, pipeline_from
+
+__all__ = ["add_photo_arguments", "box_in_words", "check_picture", "run_on_photo", "save_picture"]
+
+
+def add_photo_arguments(parser: argparse.ArgumentParser, task: str, text_name: str) -> None:
+    parser.add_argument("photo", metavar="PHOTO")
+    parser.add_argument("texts", metavar=text_name, nargs="+", help="one or more, each in quotes")
+    parser.add_argument("--json", action="store_true", help="print one JSON object per line")
+    parser.add_argument("--output", type=Path, metavar="PICTURE", help="draw the results on the photo, into this file")
+    add_model_options(parser, DEFAULT_MODELS[task])
+    parser.set_defaults(task=task)
+
+
+def run_on_photo(args: argparse.Namespace, in_words: Callable[[Prediction], str]) -> tuple[Any, Image.Image]:
+    """Print, and perhaps draw, the results. Return the pipeline and the photo."""
+    photo = load_photo(args.photo)
+    check_picture(args.output, args.photo)
+    pipe = pipeline_from(args, args.task)
+    with warnings.catch_warnings(action="ignore", category=TextCutWarning):
+        predictions = pipe.predict(photo, args.texts)
+    if args.output:
+        save_picture(draw_predictions(photo, args.texts, predictions), args.output)
+    for number, (text, prediction) in enumerate(zip(args.texts, predictions, strict=True), 1):
+        if prediction.get("truncated"):
+            print(f"note: text {number} was cut to its first {pipe.processor.max_text_length} tokens", file=sys.stderr)
+        if "mask" in prediction:  # only `--output` lets the command write files
+            prediction["mask"] = _save_mask(prediction["mask"], args, number) if args.json and args.output else None
+        printable = "".join(each if each.isprintable() else " " for each in text)
+        print(json.dumps(prediction) if args.json else f"{printable}: {in_words(prediction)}")
+    return pipe, photo
+
+
+def box_in_words(prediction: Prediction) -> str:
+    return f"box {[round(value) for value in prediction['box']]}"
+
+
+def check_picture(path: Path | None, photo: str) -> None:
+    """Refuse a picture's name before any work is done."""
+    if path is not None:
+        refuse_overwrite(path, photo)
+        if Image.registered_extensions().get(path.suffix.lower()) not in Image.SAVE:
+            raise ValueError(f"Cannot write a picture called {path}: end its name with .png or .jpg.")
+
+
+def save_picture(picture: Image.Image, path: Path) -> None:
+    with atomic_path(path) as temporary:
+        picture.save(temporary)
+
+
+def _save_mask(mask: Image.Image, args: argparse.Namespace, number: int) -> str:
+    path = args.output.with_name(f"{args.output.stem}-mask-{number}.png")
+    check_picture(path, args.photo)
+    save_picture(mask, path)
+    return str(path)

@@ -1,0 +1,57 @@
+"""Fetching pretrained backbones from the Hub, at pinned revisions."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers.utils import cached_file, logging
+
+__all__ = ["State", "fetching", "pin", "quiet", "transformers_state"]
+
+State = dict[str, torch.Tensor]
+
+
+def pin(name: str, revision: str | None = None) -> dict[str, Any]:
+    """Return the `base_models` entry of a Hub model at its present commit, or of a local folder."""
+    if os.path.isdir(name):
+        return {"name": os.path.abspath(name), "revision": None}
+    with fetching({"name": name, "revision": revision or "main"}):
+        return {"name": name, "revision": Path(cached_file(name, "config.json", revision=revision)).parent.name}
+
+
+@contextmanager
+def fetching(base: dict[str, Any]) -> Iterator[None]:
+    """Say what is needed if the block cannot get `base`."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(
+            f"The base model {base['name']} (revision {base['revision']}) is needed, and is neither in the Hugging "
+            "Face cache nor downloadable. Run once with access to huggingface.co, or copy a cache that has it to "
+            f"HF_HOME; no network is needed after that. Cause: {str(error).splitlines()[0]}"
+        ) from error
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Hide transformers' loading reports, for loads whose outcome we check ourselves."""
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+
+
+def transformers_state(model_class: Any, base: dict[str, Any], **hub: Any) -> State:
+    """Return the float32 tensors of a transformers base model, but for its pooler, which no model here uses."""
+    with fetching(base), quiet():
+        model, report = model_class.from_pretrained(
+            base["name"], revision=base["revision"], dtype=torch.float32, output_loading_info=True, **hub
+        )
+    if missing := sorted(name for name in report["missing_keys"] if not name.startswith("pooler.")):
+        raise ValueError(f"The base model {base['name']} lacks the tensors {missing[:5]}.")
+    return {name: tensor for name, tensor in model.state_dict().items() if not name.startswith("pooler.")}

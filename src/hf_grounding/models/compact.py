@@ -1,0 +1,50 @@
+"""The compact format: only what differs from the base models.
+
+A stored tensor takes the place of the base's tensor of that name. A stored pair `NAME.up`, `NAME.down` is a low-rank
+update: `up @ down` is added to the base's `NAME`.
+"""
+
+import torch
+
+from .bases import State
+
+__all__ = ["LowRank", "expand", "shrink"]
+
+LowRank = dict[str, tuple[torch.Tensor, torch.Tensor]]
+
+
+def expand(stored: State, base: State) -> tuple[State, LowRank]:
+    """Return the whole float32 state that `stored` stands for, and its low-rank updates."""
+    stored = dict(stored)
+    low_rank = {
+        name: (stored.pop(f"{name}.up"), stored.pop(f"{name}.down"))
+        for name in base
+        if f"{name}.up" in stored and f"{name}.down" in stored
+    }
+    updated = {name: _updated(base[name], *factors) for name, factors in low_rank.items()}
+    # A factor that found no partner or no weight stays in, to be reported as unexpected.
+    own = {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in stored.items()}
+    return base | updated | own, low_rank
+
+
+def shrink(state: State, base: State, low_rank: LowRank, dtype: torch.dtype | None = None) -> State:
+    """Return what `expand` needs to rebuild `state`, in `dtype` if given.
+
+    Values decide, not flags: a base tensor that was trained in any other way than `low_rank` says is stored whole.
+    """
+    stored = {}
+    for name, tensor in state.items():
+        tensor = tensor.cpu()
+        if name in base and torch.equal(tensor, base[name].to(tensor.dtype)):
+            continue
+        if name in base and name in low_rank:
+            expected = _updated(base[name], *low_rank[name]).to(tensor.dtype)
+            if torch.allclose(tensor, expected, rtol=2 * torch.finfo(tensor.dtype).eps, atol=5e-7):  # rounding only
+                stored[f"{name}.up"], stored[f"{name}.down"] = low_rank[name]
+                continue
+        stored[name] = tensor
+    return {name: (t.to(dtype) if dtype and t.is_floating_point() else t).clone() for name, t in stored.items()}
+
+
+def _updated(weight: torch.Tensor, up: torch.Tensor, down: torch.Tensor) -> torch.Tensor:
+    return torch.addmm(weight, up.float(), down.float())

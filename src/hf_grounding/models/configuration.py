@@ -1,0 +1,53 @@
+"""What every model's config holds."""
+
+from typing import Any
+
+from transformers import PreTrainedConfig
+
+from .shim import SHIM, ShimMixin
+
+__all__ = ["FORMAT_VERSION", "GroundingConfig"]
+
+FORMAT_VERSION = 1
+
+
+class GroundingConfig(ShimMixin, PreTrainedConfig):
+    """Base of our configs.
+
+    Args:
+        format_version: The checkpoint format. A newer one than this release knows is refused.
+        base_models: The pretrained backbones, as `{attribute: {"name", "revision"}}`; empty if they began random.
+        origin: The built-in checkpoint that these weights descend from, if any. Its data's terms carry over.
+        compact_tensors: How many tensors a compact checkpoint's file holds; 0 in a full checkpoint.
+        image_size: The side of the square that the model sees.
+        max_text_length: Longer texts are cut to this many tokens, the two special ones included.
+    """
+
+    format_version: int = FORMAT_VERSION
+    base_models: dict | None = None
+    origin: str | None = None
+    compact_tensors: int = 0
+    image_size: int = 640
+    max_text_length: int = 40
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError(
+                f"This checkpoint has format version {self.format_version}, and this hf_grounding reads up to "
+                f"{FORMAT_VERSION}. Upgrade hf_grounding."
+            )
+        self.base_models = self.base_models or {}
+        family = type(self).__name__.removesuffix("Config")
+        kwargs["auto_map"] = {f"Auto{part}": f"{SHIM}.{family}{part}" for part in ("Config", "Model", "Processor")}
+        super().__post_init__(**kwargs)
+
+    @classmethod
+    def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
+        if (found := config_dict.get("model_type", cls.model_type)) != cls.model_type:
+            raise ValueError(f"This checkpoint holds a {found!r} model, not a {cls.model_type!r} one.")
+        return super().from_dict(config_dict, **kwargs)
+
+    def require_positive(self, *fields: str) -> None:
+        for field in fields:
+            if getattr(self, field) < 1:
+                raise ValueError(f"{field} must be at least 1, not {getattr(self, field)}.")

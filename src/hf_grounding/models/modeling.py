@@ -1,0 +1,141 @@
+"""What every model shares: strict loading, compact checkpoints, and the hooks that the trainer uses."""
+
+import copy
+from typing import Any, Self
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import nn
+from transformers import PreTrainedConfig, PreTrainedModel
+from transformers.utils import SAFE_WEIGHTS_NAME, cached_file
+
+from ..files import PathLike
+from .bases import State, quiet
+from .builtin import resolve_name
+from .compact import LowRank, expand, shrink
+from .shim import ShimMixin
+
+__all__ = ["GroundingModel"]
+
+_ANY_REPO = ("cache_dir", "force_download", "local_files_only", "proxies", "token")
+_THIS_REPO = ("revision", "subfolder")
+
+
+class GroundingModel(ShimMixin, PreTrainedModel):
+    """Base of our models. Modules initialise themselves when built; a load must fill every tensor."""
+
+    main_input_name = "pixel_values"
+    supports_gradient_checkpointing = True
+
+    def __init__(self, config: Any) -> None:
+        super().__init__(config)
+        self.low_rank: LowRank = {}
+
+    @classmethod
+    def base_state(cls, config: Any, **hub: Any) -> State:
+        """Return the tensors of `config.base_models`, under this model's names."""
+        raise NotImplementedError
+
+    def backbones(self) -> dict[str, list[nn.Module]]:
+        """Return the pretrained parts, under "vision" and "text"."""
+        raise NotImplementedError
+
+    def cached_modules(self) -> list[nn.Module]:
+        """Return every module on which the result of `extract_features` depends."""
+        raise NotImplementedError
+
+    def extract_features(self, *args: Any, **inputs: Any) -> tuple[State, State]:
+        """Return what `forward(features=...)` needs in place of the pixels: tensors per photo, and tensors per row."""
+        raise NotImplementedError
+
+    def set_precision(self, dtype: torch.dtype) -> Self:
+        """Cast the backbones, where the time goes, to `dtype`. The heads stay as they are."""
+        for modules in self.backbones().values():
+            nn.ModuleList(modules).to(dtype)
+        return self
+
+    def record_low_rank(self, name: str, up: torch.Tensor, down: torch.Tensor) -> None:
+        """Note that `up @ down` was added to the weight `name`, so that a compact save can store the factors."""
+        up, down = up.detach().float().cpu(), down.detach().float().cpu()
+        if name in self.low_rank:
+            up, down = torch.cat([self.low_rank[name][0], up], 1), torch.cat([self.low_rank[name][1], down])
+        self.low_rank[name] = up, down
+
+    def _init_weights(self, module: nn.Module) -> None:
+        if restore_buffers := getattr(module, "init_non_persistent_buffers", None):  # timm's; empty after a load
+            restore_buffers()
+
+    @classmethod
+    def _on_bases(cls, config_fields: dict[str, Any], **fixed: Any) -> Self:
+        """Build an untrained model and load its base models into it."""
+        if unknown := sorted(config_fields.keys() - cls.config_class.__dataclass_fields__.keys()):
+            raise ValueError(f"{cls.config_class.__name__} has no field {unknown}.")
+        model = cls(cls.config_class(**config_fields | fixed))
+        if unused := model.load_state_dict(cls.base_state(model.config), strict=False).unexpected_keys:
+            raise ValueError(f"The base models do not fit this config: no place for {unused[:5]}.")
+        return model.eval()
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: PathLike | None, *args: Any, **kwargs: Any) -> Any:
+        """Load a full or a compact checkpoint. A tensor that is missing, unknown or of the wrong shape is an error."""
+        name = pretrained_model_name_or_path and resolve_name(pretrained_model_name_or_path)
+        wants_report = kwargs.pop("output_loading_info", False)
+        hub = {key: kwargs.pop(key) for key in _ANY_REPO + _THIS_REPO if key in kwargs}
+        config = kwargs.pop("config", None)
+        if not isinstance(config, PreTrainedConfig):
+            dtypes = {key: kwargs.pop(key) for key in ("dtype", "torch_dtype") if key in kwargs}
+            config, kwargs = cls.config_class.from_pretrained(config or name, return_unused_kwargs=True, **hub | kwargs)
+            kwargs |= dtypes
+
+        source, low_rank = name, LowRank()
+        try:
+            if name and config.compact_tensors:
+                source, config = None, copy.deepcopy(config)
+                kwargs["state_dict"], low_rank = cls._read_compact(name, config, hub)
+                config.compact_tensors = 0
+            kwargs |= {"config": config, "output_loading_info": True, "ignore_mismatched_sizes": True}
+            with quiet():
+                model, report = super().from_pretrained(source, *args, **hub | kwargs)
+        except SafetensorError as error:
+            raise ValueError(f"The weights of {name} are cut or damaged: {error}") from error
+
+        for fault in ("missing", "unexpected", "mismatched"):
+            if keys := sorted(map(str, report[f"{fault}_keys"])):
+                raise ValueError(f"The weights of {name} do not fit its config: {len(keys)} {fault}, as {keys[:3]}.")
+        model.low_rank = low_rank
+        model.name_or_path = model.config.name_or_path = name or ""
+        return (model, report) if wants_report else model
+
+    @classmethod
+    def _read_compact(cls, name: PathLike, config: Any, hub: dict[str, Any]) -> tuple[State, LowRank]:
+        path = cached_file(name, SAFE_WEIGHTS_NAME, **hub)
+        if path is None:
+            raise FileNotFoundError(f"{name} has no {SAFE_WEIGHTS_NAME}.")
+        stored = load_file(path)
+        if len(stored) != config.compact_tensors:  # else a lost update would quietly leave the base's weight
+            raise ValueError(
+                f"The weights of {name} do not fit its config: {len(stored)} tensors in place of "
+                f"{config.compact_tensors}, so some are missing or unexpected."
+            )
+        return expand(stored, cls.base_state(config, **{key: hub[key] for key in _ANY_REPO if key in hub}))
+
+    def save_pretrained(
+        self,
+        save_directory: PathLike,
+        *args: Any,
+        compact: bool = False,
+        compact_dtype: torch.dtype | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """Save a full checkpoint or, with `compact`, only what differs from the base models, in `compact_dtype`."""
+        if compact:
+            if not self.config.base_models:
+                raise ValueError("This model was not built from pretrained backbones, so it has no compact form.")
+            state = kwargs.get("state_dict") or self.state_dict()
+            kwargs["state_dict"] = shrink(state, self.base_state(self.config), self.low_rank, compact_dtype)
+            self.config.compact_tensors = len(kwargs["state_dict"])
+        try:
+            super().save_pretrained(save_directory, *args, **kwargs | {"save_original_format": False})
+        finally:
+            self.config.compact_tensors = 0
