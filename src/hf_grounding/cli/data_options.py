@@ -32,8 +32,8 @@ def source_from(args: argparse.Namespace, **overrides: Any) -> "Source":
     if not all(field and column for field, _, column in pairs):
         raise ValueError(f"--columns takes FIELD=COLUMN pairs, such as text=caption, not {' '.join(args.columns)}")
     options = {field.name: getattr(args, field.name) for field in fields(Source) if hasattr(args, field.name)}
-    columns = {field: column for field, _, column in pairs}
-    return Source(**options | {"path": args.data, "columns": columns} | overrides)
+    options["columns"] = {field: column for field, _, column in pairs}
+    return Source(args.data, **options, **overrides)
 
 
 def positive(text: str) -> int:

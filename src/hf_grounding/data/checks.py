@@ -140,21 +140,21 @@ class _Sizes:
 
 
 class _Thousandths:
-    """Boxes in 0-1000 units fit inside a large photo. They show only together: none ever passes 1000."""
+    """Boxes in 0-1000 units fit inside a large photo. They show only together: they near 1000 and never pass it."""
 
     def __init__(self) -> None:
         self.chances: dict[str, float] = {}  # per photo, that a corner in pixels would stay under 1000
         self.first: str | None = None
-        self.passed = False
+        self.reach = 0.0
 
     def see(self, record: Record, size: Size | None) -> None:
-        self.passed = self.passed or max(record["box"]) > 1000
+        self.reach = max(self.reach, *record["box"])
         if size and max(size) > 1200 and not record["size"]:
             self.chances[photo_key(record["image"])] = min(1, 1000 / size[0]) * min(1, 1000 / size[1])
             self.first = self.first or record["origin"]
 
     def conclude(self) -> None:
-        if not self.passed and math.prod(self.chances.values()) < 1e-3:
+        if 600 < self.reach <= 1000 and math.prod(self.chances.values()) < 1e-3:
             raise ValueError(
                 f"{self.first} and the rows after it: no box passes 1000 on {len(self.chances)} much larger photos, "
                 "as if in 0-1000 units. Give --box-units thousandths, or --box-units pixels if they are right"

@@ -18,7 +18,8 @@ NAMES = {
     "width": ("width", "imagewidth"),
     "height": ("height", "imageheight"),
 }
-LABELS = ("box", "absent", "answers", "polygons", "mask", "width", "height")
+# Unread without labels. A mask's path is always kept, so that no output can replace the file.
+LABELS = ("box", "absent", "answers", "polygons", "width", "height")
 BOX_COLUMNS: dict[tuple[str, ...], str | None] = {
     ("x0", "y0", "x1", "y1"): "xyxy",
     ("x1", "y1", "x2", "y2"): "xyxy",

@@ -64,7 +64,8 @@ def load_records(source: str | os.PathLike[str] | Source) -> datasets.Dataset:
 
 
 def _read(source: Source) -> Iterator[Record]:
-    path, kind = source.location, source.format
+    path = source.location
+    kind: str | None = source.format
     if kind == "hub" or (kind is None and not path.exists() and _looks_like_hub_name(source)):
         return arrow.read_hub(source)
     if not path.exists():

@@ -4,6 +4,7 @@ import os
 import re
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from ..photos import photo_size
 from .columns import Columns, plain
 from .record import Record, new_record, to_dataset
 from .source import Source
-from .values import is_blank, parse_answers, parse_box, parse_number, parse_polygons, parse_text, to_corners
+from .values import is_blank, parse_answers, parse_box, parse_number, parse_path, parse_polygons, parse_text, to_corners
 
 WHOLE_SIDE = {"fractions": 1, "percent": 100, "thousandths": 1000}
 ABSENT_WORDS = {"null", "none", "absent"}
@@ -80,24 +81,29 @@ class RowParser:
             if filled:
                 fields["box"] = None if all(map(_says_absent, filled)) else parts
         texts = fields.get("text")
-        for text in texts if isinstance(texts, list) and texts else [texts]:
+        for each in [fields | {"text": text} for text in texts] if isinstance(texts, list) and texts else [fields]:
             try:
-                yield self._record(origin, fields | {"text": text}, columns.box_format or "xyxy")
+                yield self._record(origin, each, columns.box_format or "xyxy")
             except (ValueError, OSError) as error:
                 yield _failed(origin, error)
 
     def _record(self, origin: str, fields: dict[str, Any], box_format: str) -> Record:
         given = {name: value for name, value in fields.items() if value is not None and not is_blank(value)}
-        if "image" not in given:
-            raise ValueError("the row has no image")
-        if "text" not in given and "question" not in given:
-            raise ValueError("the row's text or question is missing or blank")
+        for names in (("image",), ("text", "question")):
+            if given.keys().isdisjoint(names):
+                present = [name for name in names if name in fields]
+                raise ValueError(
+                    f"the {present[0]} is blank" if present else f"no {' or '.join(names)} column (see --columns)"
+                )
         record = new_record(origin)
         for name, value in given.items():
             if name in ("text", "question"):
                 record[name] = parse_text(value, name)
-            elif name in ("image", "mask"):
+            elif name == "image" or (name == "mask" and self.source.labels):
                 record[name] = self._file(value, name)
+            elif name == "mask":
+                with suppress(ValueError):
+                    record[name] = self._file(value, name)
             elif name == "answers":
                 record[name] = parse_answers(value)
             elif name == "polygons":
@@ -115,7 +121,10 @@ class RowParser:
         return record
 
     def _stated_size(self, width: Any, height: Any, box: list[float] | None) -> list[int] | None:
-        size = [parse_number(side, self.decimal) for side in (width, height)]
+        try:
+            size = [parse_number(side, self.decimal) for side in (width, height)]
+        except ValueError as error:
+            raise ValueError(f"in the width or height, {error}") from None
         if box and max(abs(box[2] - box[0] - size[0]), abs(box[3] - box[1] - size[1])) <= 1 and max(box[:2]) > 1:
             return None  # these columns give the box's size, not the photo's
         if not all(0 < side < 2**31 for side in size):
@@ -131,12 +140,10 @@ class RowParser:
             if value.get("bytes") and isinstance(value["bytes"], bytes):
                 return {"bytes": value["bytes"], "path": value.get("path")}
             value = value.get("path") or value
-        if not isinstance(value, str | os.PathLike):
-            raise ValueError(f"the {field} must be the path of a file, not {reprlib.repr(value)}")
-        return {"bytes": None, "path": self._path(os.fspath(value), field)}
+        return {"bytes": None, "path": self._path(parse_path(value, field), field)}
 
     def _resolve(self, written: str, field: str) -> str:
-        path = written.strip().replace("\\", "/")
+        path = written
         if _ELSEWHERE.match(path):
             if self.source.images is None:
                 raise ValueError(f"{written} is not on this computer: put the photos in a folder and give --images")
@@ -144,7 +151,7 @@ class RowParser:
             if self._addresses.setdefault(f"{field}/{path}", address) != address:
                 raise ValueError(f"{written} and {self._addresses[f'{field}/{path}']} would both be the file {path}")
         path = os.path.normpath(os.path.join(self.folders[field], os.path.expanduser(path)))
-        return parse_text(path, "path")
+        return path.encode().decode()  # raises if Arrow could not store it
 
 
 def records_from(

@@ -37,7 +37,7 @@ class Source:
             with commas between them.
         box_format: What a table's four numbers mean. By default two corners, or what the columns' names say.
         box_units: What a table's boxes are measured in. By default pixels, and boxes that look otherwise are refused.
-        labels: Whether to read boxes, masks and answers at all.
+        labels: If false, boxes, polygons and answers are not read, and no label can make a row fail.
         weight: This source's share when several are mixed for training. By default they are mixed by size.
     """
 

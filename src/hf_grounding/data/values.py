@@ -1,6 +1,7 @@
 """The values in a row, from the ways in which people and programs write them. A bad value is a ValueError."""
 
 import json
+import os
 import re
 import reprlib
 from collections.abc import Mapping
@@ -63,14 +64,21 @@ def to_corners(box: list[float], box_format: str) -> list[float]:
 
 
 def parse_text(value: Any, name: str) -> str:
-    """Words, kept as they are but for the space around them. A bare number is text too."""
+    """Words with one plain space between them. A bare number is text too."""
     if isinstance(value, bool) or not isinstance(value, str | int | float) or value != value:
         raise ValueError(f"the {name} must be text, not {reprlib.repr(value)}")
-    text = str(value).strip()
+    text = " ".join(str(value).split())
     if not text:
         raise ValueError(f"the {name} is blank")
     text.encode()  # half of a surrogate pair, which JSON can spell, raises here
     return text
+
+
+def parse_path(value: Any, name: str) -> str:
+    """A path with forward slashes, however it was written."""
+    if not isinstance(value, str | os.PathLike) or "\0" in os.fspath(value):
+        raise ValueError(f"the {name} must be the path of a file, not {reprlib.repr(value)}")
+    return os.fspath(value).strip().replace("\\", "/")
 
 
 def parse_answers(value: Any) -> list[str] | None:

@@ -15,7 +15,7 @@ PARTS = {".json", ".p", ".pth", ".parquet", ".arrow", ".txt", ".xml", ".safetens
 
 def protect_inputs(output: Path, source: Source, records: datasets.Dataset, others: Iterable[PathLike] = ()) -> None:
     """Raise if `output` is, or is a folder that holds, the data, one of its photos or masks, or one of `others`."""
-    refuse_builtin(output.parent)
+    refuse_builtin(output)
     if not output.exists():
         return
     folder = output.resolve() if output.is_dir() else None
@@ -38,5 +38,5 @@ def _inputs(source: Source, records: datasets.Dataset, others: Iterable[PathLike
     yield from {origin.rpartition(", ")[0] for origin in records["origin"]}
     for record in iterate(records):
         for file in (record["image"], record["mask"]):
-            if file and not file["bytes"] and "\0" not in file["path"]:
+            if file and not file["bytes"]:
                 yield file["path"]

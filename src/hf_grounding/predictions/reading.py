@@ -10,14 +10,18 @@ import datasets
 
 from ..data import Record, iterate
 from ..data.readers.text import json_lines
-from ..data.values import parse_box, parse_number, parse_text
+from ..data.values import parse_box, parse_number, parse_path
 
 logger = logging.getLogger(__name__)
 
 
 def read_predictions(path: Path, records: datasets.Dataset) -> Iterator[tuple[Record, dict[str, Any]]]:
     """Each record with its line of the file, checked, and with the mask's path made usable from here."""
-    count = sum(1 for _ in json_lines(path))
+    count = 0
+    for origin, line in json_lines(path):
+        count += 1
+        if isinstance(line, ValueError):
+            raise ValueError(f"{origin}: {line}")
     if count != len(records):
         raise ValueError(f"{path} has {count} predictions but the data has {len(records)} rows; each row needs one")
     odd, first = 0, None
@@ -37,12 +41,10 @@ def read_predictions(path: Path, records: datasets.Dataset) -> Iterator[tuple[Re
 
 
 def _parse(line: Any, record: Record, folder: Path) -> dict[str, Any]:
-    if isinstance(line, ValueError):
-        raise line
     if not isinstance(line, dict) or line.keys().isdisjoint({"box", "mask", "answer", "error"}):
         raise ValueError("a prediction is an object with a box, a mask, an answer or an error")
     for field in ("text", "question"):
-        if record[field] and isinstance(line.get(field), str) and line[field].strip() != record[field]:
+        if record[field] and isinstance(line.get(field), str) and line[field].split() != record[field].split():
             raise ValueError(f"it is for {line[field]!r}, but {record['origin']} is {record[field]!r}: keep the order")
     if line.get("error"):
         return {"error": str(line["error"])}
@@ -56,5 +58,5 @@ def _parse(line: Any, record: Record, folder: Path) -> dict[str, Any]:
     if line.get("answer") is not None:
         prediction["answer"] = str(line["answer"])
     if line.get("mask") is not None:
-        prediction["mask"] = folder / parse_text(line["mask"], "mask's path").replace("\\", "/")
+        prediction["mask"] = folder / parse_path(line["mask"], "mask")
     return prediction

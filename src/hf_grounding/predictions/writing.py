@@ -132,6 +132,6 @@ def _only_writer(output: Path) -> Iterator[None]:
 def _stamp(path: str) -> tuple[int, int] | None:
     try:
         status = os.stat(path)
-    except (OSError, ValueError):
+    except OSError:
         return None
     return status.st_size, status.st_mtime_ns

@@ -34,7 +34,7 @@ def _rows(source: Source, document: Any) -> Iterator[tuple[str, Any]]:
         objects[photo["id"], photo.get("caption") or names[annotation["category_id"]]].append(annotation)
     left_out = 0
     for (photo_id, text), [annotation, *others] in objects.items():
-        if others or annotation.get("iscrowd"):
+        if others or annotation.get("iscrowd") in (1, "1"):
             left_out += 1 + len(others)
         else:
             row = photo_fields(photos[photo_id]) | {"text": text, "box": annotation["bbox"]}

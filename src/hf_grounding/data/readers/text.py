@@ -53,6 +53,8 @@ def json_lines(path: Path) -> Iterator[tuple[str, Any]]:
     """The origin and value of each line that is not blank; a ValueError in place of one that is not JSON."""
     with open_text(path) as file:
         for origin, line in numbered(path, file):
+            if line.strip() == "[":
+                raise ValueError(f"{origin}: this is one JSON list, not JSON Lines with an object on each line")
             if line := line.strip().lstrip("\ufeff"):  # files joined end to end keep their byte-order marks
                 yield origin, _from_json(line)
 
