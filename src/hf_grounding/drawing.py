@@ -50,12 +50,15 @@ def draw_mask(photo: Image.Image, mask: Image.Image, fill: str = COLORS[0]) -> I
     return canvas.image
 
 
-def draw_predictions(photo: Image.Image, texts: Sequence[str], predictions: Sequence[Mapping[str, Any]]) -> Image.Image:
+def draw_predictions(
+    photo: Image.Image, texts: Sequence[str], predictions: Sequence[Mapping[str, Any]], side: int | None = None
+) -> Image.Image:
     """Draw what `pipe.predict(photo, texts)` returned, for either task.
 
     A phrase gets a box, dashed if the thing is probably absent. A question gets its mask, labelled with the answer.
+    The picture has the photo's size, unless `side` gives the length of its longer side.
     """
-    canvas = _Canvas(photo)
+    canvas = _Canvas(photo, side)
     for index, prediction in enumerate(predictions):
         if "mask" in prediction:
             canvas.tint(prediction["mask"], color(index))
@@ -109,12 +112,13 @@ def fit(image: Image.Image, side: int) -> Image.Image:
 class _Canvas:
     """A copy of a photo to draw on, which remembers where its labels are so that none hides another."""
 
-    def __init__(self, photo: Image.Image) -> None:
-        self.image = photo.convert("RGB")
+    def __init__(self, photo: Image.Image, side: int | None = None) -> None:
+        self.photo_size = photo.size  # the frame of the boxes and masks
+        self.image = photo.convert("RGB") if side is None else fit(photo.convert("RGB"), side)
         self.draw = ImageDraw.Draw(self.image)
-        scale = math.sqrt(photo.width * photo.height)
-        self.stroke = max(1, round(scale / 170))
-        self.letter = max(10, min(round(scale / 27), photo.height // 2))
+        scale = math.sqrt(self.image.width * self.image.height)
+        self.stroke = max(1, round(scale / 170), round(min(2, scale / 100)))
+        self.letter = max(10, min(round(scale / 27), self.image.height // 2))
         self.font = ImageFont.load_default(self.letter)
         self.labels: list[tuple[int, int, int]] = []  # left, top, right
 
@@ -123,7 +127,8 @@ class _Canvas:
             return
         x0, y0, x1, y1 = self._pixels(box)
         if not dashed:
-            self.draw.rectangle((x0, y0, x1, y1), outline=fill, width=min(self.stroke, x1 - x0 + 1, y1 - y0 + 1))
+            solid = min(x1 - x0, y1 - y0) < 2 * self.stroke  # Pillow's outline would spill out of so thin a box
+            self.draw.rectangle((x0, y0, x1, y1), fill if solid else None, fill, 0 if solid else self.stroke)
             return
         dash, thin = 3 * self.stroke, max(1, self.stroke // 2)
         for x in range(x0, x1, 2 * dash):
@@ -134,12 +139,12 @@ class _Canvas:
                 self.draw.line((x, y, x, min(y + dash, y1)), fill, thin)
 
     def tint(self, mask: Image.Image, fill: str) -> None:
-        if mask.size != self.image.size:
-            raise ValueError(f"The mask's size is {mask.size}, but the photo's is {self.image.size}.")
-        inside = mask.convert("L").point(lambda value: 255 if value else 0)
+        if mask.size != self.photo_size:
+            raise ValueError(f"The mask's size is {mask.size}, but the photo's is {self.photo_size}.")
+        inside = mask.convert("L").point(lambda value: 255 if value else 0).resize(self.image.size)
         core, step = inside, self.stroke
         for dx, dy in ((step, 0), (-step, 0), (0, step), (0, -step)):  # erosion whose cost ignores the line's width
-            core = ImageChops.darker(core, inside.crop((dx, dy, mask.width + dx, mask.height + dy)))
+            core = ImageChops.darker(core, inside.crop((dx, dy, inside.width + dx, inside.height + dy)))
         self.image.paste(fill, mask=ImageChops.subtract(inside, core.point(lambda value: value * 2 // 3)))
 
     def label(self, box: Box | None, text: str, fill: str, note: str = "") -> None:
@@ -162,7 +167,8 @@ class _Canvas:
 
     def _pixels(self, box: Box) -> tuple[int, int, int, int]:
         """The first and last column and row that a box covers, inside the photo."""
-        left, top, right, bottom = (round(float(value)) for value in box)
+        zoom = max(self.image.size) / max(self.photo_size)
+        left, top, right, bottom = (round(float(value) * zoom) for value in box)
         x0, y0 = min(max(left, 0), self.image.width - 1), min(max(top, 0), self.image.height - 1)
         return x0, y0, max(x0, min(right, self.image.width) - 1), max(y0, min(bottom, self.image.height) - 1)
 

@@ -1,0 +1,1 @@
+../src/hf_grounding/hub/space_files/app.py
