@@ -4,7 +4,7 @@ import os
 import random
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,7 +71,7 @@ Batches = PhotoBatches | CachedBatches
 
 def load_batches(
     batches: Batches, requests: Iterator[Request], accelerator: Accelerator, workers: int | None
-) -> Iterator[Batch]:
+) -> Generator[Batch, None, None]:
     """Make the requested batches, in workers if they come from photos, and move them to the device."""
     if workers is None:
         workers = 0 if accelerator.device.type == "cpu" else min(4, os.cpu_count() or 1)

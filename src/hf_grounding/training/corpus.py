@@ -95,8 +95,5 @@ def _parts(sources: Sources) -> list[Part]:
         name = source.name
         if any(part.name == name for part in parts):
             name = f"{name} ({len(parts) + 1})"
-        records = load_records(source)
-        if not len(records):
-            raise ValueError(f"{source.path} has no rows.")
-        parts.append(Part(name, records, source.weight))
+        parts.append(Part(name, load_records(source), source.weight))
     return parts

@@ -1,12 +1,10 @@
 """The training loop. A model computes its own loss, so the loop never asks which one it holds."""
 
 import math
-import signal
 import sys
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, nullcontext
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -16,6 +14,7 @@ from accelerate import Accelerator
 from tqdm.auto import tqdm
 
 from .batches import Batch, Batches, Request, load_batches
+from .interruption import Abandoned, Interruption
 from .mixing import Mixture
 from .optimisation import Schedule, Weights, make_optimizer
 from .recipe import Recipe
@@ -51,6 +50,9 @@ class Loop:
         self.weights = Weights(tuner, recipe.ema)
         self.progress = Progress()
         self.interrupted = False
+        self._interruption = Interruption(alone=accelerator.num_processes == 1)
+        for parameter in tuner.trained.values() if accelerator.device.type == "cpu" else ():
+            parameter.register_post_accumulate_grad_hook(lambda _: None)  # lets Python see a signal in a long backward
         self._losses: list[float] = []
         if state_file.exists():
             self._restore()
@@ -59,35 +61,31 @@ class Loop:
     @property
     def finished(self) -> bool:
         """Whether the run reached its end or ran out of patience."""
-        return self.progress.step >= self.schedule.steps or self.progress.setbacks >= (self.recipe.patience or math.inf)
+        ended = self.progress.step >= self.schedule.steps and not self.interrupted
+        return ended or self.progress.setbacks >= (self.recipe.patience or math.inf)
 
     def run(self, batches: Batches, validator: Validator) -> None:
         """Train until the run is finished or told to stop, and leave its state saved."""
         recipe, progress, steps = self.recipe, self.progress, self.schedule.steps
         last = steps if recipe.stop_after is None else min(steps, recipe.stop_after)
-        if progress.step == 0 and validator.sets and recipe.architecture is None:
-            scores = validator(self.tuner.model)
-            overall(scores, recipe.metric)  # a misspelt metric fails now, and not after a tenth of the run
-            self._log({"validation": scores}, f"Before training:\n{describe(scores)}")
         loaded = load_batches(batches, self._requests(progress.step, last), self.accelerator, recipe.workers)
         quiet = not self.accelerator.is_main_process
-        pause = 0.2 if sys.stderr.isatty() else 10
+        pause = 0.2 if sys.stderr.isatty() else 2
         bar = tqdm(desc="Training", total=steps, initial=progress.step, disable=quiet, mininterval=pause)
-        with _signals_noted() as signalled, closing(loaded), bar:
-            self.tuner.train_mode()
-            while progress.step < last and not (self.finished or self.interrupted):
-                loss, self.interrupted, overdue = self._step(loaded, signalled)
-                bar.set_postfix(loss=f"{loss:.3f}", refresh=False)
-                bar.update()
-                if self._due(recipe.log_every):
-                    rate = recipe.learning_rate * self.schedule.factor(progress.step - 1)
-                    self._log({"loss": sum(self._losses) / len(self._losses), "learning_rate": rate})
-                    self._losses.clear()
-                validating = bool(validator.sets) and self._due(recipe.validate_every or math.ceil(steps / 10))
-                if validating:
-                    self._validate(validator)
-                if validating or overdue or self._due(recipe.save_every or steps):
-                    self._save()
+        with self._interruption, closing(loaded), bar:
+            try:
+                self.tuner.train_mode()
+                self._validate_if_due(validator)
+                while progress.step < last and not (self.finished or self.interrupted):
+                    loss, self.interrupted, overdue = self._step(loaded)
+                    bar.set_postfix(loss=f"{loss:.3f}", refresh=False)
+                    bar.update()
+                    if not self.interrupted:
+                        self._validate_if_due(validator)
+                    if overdue or self._due(recipe.save_every or steps):
+                        self._save()
+            except Abandoned:
+                self.interrupted = True
             self._save()
 
     def _due(self, every: int) -> bool:
@@ -99,7 +97,7 @@ class Loop:
                 positions = [step * self.recipe.batch_size + offset for offset in share]
                 yield [self.mixture[at] for at in positions], [f"{self.recipe.seed}/{at}" for at in positions]
 
-    def _step(self, loaded: Iterator[Batch], signalled: threading.Event) -> tuple[float, bool, bool]:
+    def _step(self, loaded: Iterator[Batch]) -> tuple[float, bool, bool]:
         """Take one step. Return the loss, and whether any process was signalled or is overdue for a save."""
         recipe, accelerator, step = self.recipe, self.accelerator, self.progress.step
         torch.manual_seed(digest(recipe.seed, step, accelerator.process_index) % 2**63)
@@ -109,12 +107,8 @@ class Loop:
             group["lr"] = recipe.rate(group["part"]) * self.schedule.factor(step)
 
         report = torch.zeros(3, device=accelerator.device)
-        for share in self.shares:
-            with nullcontext() if share is self.shares[-1] else accelerator.no_sync(self.model):
-                part = self.model(**next(loaded)).loss * (len(share) / recipe.batch_size)
-                accelerator.backward(part * accelerator.num_processes)  # processes average their gradients
-            report[0] += part.detach()
-        report[1], report[2] = signalled.is_set(), time.monotonic() - self._saved_at > _SAVE_SECONDS
+        report[0] = self._gradients(loaded)
+        report[1], report[2] = self._interruption.signalled, time.monotonic() - self._saved_at > _SAVE_SECONDS
         loss, stop, overdue = accelerator.reduce(report, "sum").tolist()
 
         norm = accelerator.clip_grad_norm_(self.tuner.trained.values(), recipe.max_grad_norm or math.inf)
@@ -130,19 +124,44 @@ class Loop:
         self.progress.step += 1
         self.weights.update_average(self.progress.step)
         self._losses.append(loss)
+        if self._due(recipe.log_every):
+            mean = sum(self._losses) / len(self._losses)
+            self._log({"loss": mean, "learning_rate": recipe.learning_rate * self.schedule.factor(step)})
+            self._losses.clear()
         return loss, bool(stop), bool(overdue)
 
-    def _validate(self, validator: Validator) -> None:
-        progress = self.progress
-        with self.weights.averaged():
+    def _gradients(self, loaded: Iterator[Batch]) -> torch.Tensor:
+        """Run this process's passes of a step, and return its part of the loss."""
+        parts, buffers = [], {name: buffer.clone() for name, buffer in self.weights.buffers.items()}
+        try:
+            with self._interruption.abandonable():
+                for share in self.shares:
+                    with nullcontext() if share is self.shares[-1] else self.accelerator.no_sync(self.model):
+                        part = self.model(**next(loaded)).loss * (len(share) / self.recipe.batch_size)
+                        self.accelerator.backward(part * self.accelerator.num_processes)  # they average gradients
+                    parts.append(part.detach())
+        except Abandoned:
+            self.weights.load(buffers)  # a forward pass moves running statistics
+            raise
+        return torch.stack(parts).sum()
+
+    def _validate_if_due(self, validator: Validator) -> None:
+        """Validate once at each due step, and at step 0 if the model is a trained one, to show where it started."""
+        progress, recipe = self.progress, self.recipe
+        due = self._due(recipe.validate_every or math.ceil(self.schedule.steps / 10))
+        if not (due and validator.sets and (progress.step or not recipe.architecture)) or progress.latest_scores():
+            return
+        with self.weights.averaged(), self._interruption.abandonable():
             scores = validator(self.tuner.model)
         self.tuner.train_mode()
-        score, best = overall(scores, self.recipe.metric), progress.best.get("score", -math.inf)
-        progress.setbacks = 0 if score > best else progress.setbacks + 1
-        if score >= best:
-            progress.best = {"step": progress.step, "score": score, "validation": scores}
-            progress.best_weights = self.weights.snapshot()
+        score, best = overall(scores, recipe.metric), progress.best.get("score", -math.inf)
         self._log({"validation": scores}, f"Step {progress.step}:\n{describe(scores)}")
+        if progress.step:
+            progress.setbacks = 0 if score > best else progress.setbacks + 1
+            if score >= best:
+                progress.best = {"step": progress.step, "score": score, "validation": scores}
+                progress.best_weights = self.weights.snapshot()
+            self._save(again=True)
 
     def _log(self, entry: dict[str, Any], message: str = "") -> None:
         self.progress.log.append({"step": self.progress.step, **entry})
@@ -153,8 +172,8 @@ class Loop:
         if message and self.accelerator.is_main_process:
             tqdm.write(message)
 
-    def _save(self) -> None:
-        if self.progress.step == self._saved_step:
+    def _save(self, again: bool = False) -> None:
+        if self.progress.step == self._saved_step and not again:
             return
         if self.accelerator.is_main_process:
             scaler = self.accelerator.scaler
@@ -184,17 +203,3 @@ class Loop:
         if self.accelerator.scaler and state["scaler"]:
             self.accelerator.scaler.load_state_dict(state["scaler"])
         self._losses = state["losses"]
-
-
-@contextmanager
-def _signals_noted() -> Iterator[threading.Event]:
-    """Turn Ctrl-C and SIGTERM into a flag, so that the step ends and is saved."""
-    signalled = threading.Event()
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, lambda *_: signalled.set()) for number in numbers}
-    try:
-        yield signalled
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

@@ -10,7 +10,7 @@ Sources = str | Source | list[str | Source] | None
 Tuning = Literal["frozen", "lora", "full"]
 
 _LEAST = {
-    1: "lora_rank steps batch_size accumulation views validate_every save_every patience log_every",
+    1: "lora_rank vision_lora_rank steps batch_size accumulation views validate_every save_every patience log_every",
     0: "scenes seed learning_rate vision_learning_rate text_learning_rate weight_decay max_grad_norm freeze_epochs "
     "drop_epoch workers stop_after",
 }
@@ -37,6 +37,7 @@ class Recipe:
         vision: How the image backbone trains. New modules always train in full.
         text: How the text backbone trains.
         lora_rank: Rank of the low-rank updates.
+        vision_lora_rank: Another rank for those of the image backbone.
         lora_modules: A regular expression; only linear layers whose name it matches get an update.
         epochs: Length of the run. An epoch has as many rows as the training data.
         steps: Length of the run in optimiser steps, instead of epochs.
@@ -92,6 +93,7 @@ class Recipe:
     vision: Tuning = "frozen"
     text: Tuning = "frozen"
     lora_rank: int = 8
+    vision_lora_rank: int | None = None
     lora_modules: str = ""
 
     epochs: float = 20

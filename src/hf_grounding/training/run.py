@@ -23,7 +23,7 @@ from .recipe import Recipe
 from .starting import starting_model
 from .state import identify_run
 from .tuning import Tuner
-from .validation import Scores, Validator, describe, with_shuffled_text
+from .validation import Validator, describe, with_shuffled_text
 
 
 @dataclass
@@ -104,7 +104,10 @@ class _Run:
         accelerator.init_trackers("hf_grounding")
         loop.run(batches, validator)
 
-        summary = self._keep_weights(loop) | {"data": [part.name for part in corpus.train], "rows": sum(sizes)}
+        summary: dict[str, Any] = self._keep_weights(loop) | {
+            "data": [part.name for part in corpus.train],
+            "rows": sum(sizes),
+        }
         if loop.finished and recipe.shuffled_baseline:
             field = self.processor.text_field
             shuffled = {f"{p.name}, shuffled {field}": with_shuffled_text(p.records, field) for p in corpus.validation}
@@ -137,10 +140,7 @@ class _Run:
             loop.weights.load(progress.best_weights)
             return {"steps": progress.best["step"], "validation": progress.best["validation"]}
         loop.weights.load(loop.weights.average)
-        scores: list[Scores] = [
-            e["validation"] for e in progress.log if e["step"] == progress.step and "validation" in e
-        ]
-        return {"steps": progress.step, "validation": scores[-1] if scores else {}}
+        return {"steps": progress.step, "validation": progress.latest_scores()}
 
 
 def _accelerator(recipe: Recipe, folder: RunFolder) -> Accelerator:
@@ -158,6 +158,6 @@ def _accelerator(recipe: Recipe, folder: RunFolder) -> Accelerator:
         # A batch may leave parameters unused: a frozen start, or rows that have no answer.
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
     )
-    if missing := set(recipe.trackers) - {"all", *map(str, accelerator.log_with)}:
+    if missing := set(map(str, recipe.trackers)) - {"all", *map(str, accelerator.log_with)}:
         raise ValueError(f"These trackers are not installed: {', '.join(sorted(missing))}.")
     return accelerator

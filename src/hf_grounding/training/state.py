@@ -16,8 +16,8 @@ FORMAT_VERSION = 1
 
 # The fields of a recipe that make a run what it is. Data and model are compared by content, so folders may move.
 _FIXED = (
-    "architecture model_args vision text lora_rank lora_modules epochs steps batch_size betas weight_decay "
-    "max_grad_norm warmup decay drop_epoch freeze_epochs ema augmentation views seed metric"
+    "architecture model_args vision text lora_rank vision_lora_rank lora_modules epochs steps batch_size betas "
+    "weight_decay max_grad_norm warmup decay drop_epoch freeze_epochs ema augmentation views seed metric"
 )
 
 
@@ -38,6 +38,10 @@ class Progress:
     best: dict[str, Any] = field(default_factory=dict)
     best_weights: Tensors = field(default_factory=dict)
     setbacks: int = 0
+
+    def latest_scores(self) -> dict[str, Any]:
+        """The validation scores of this very step, if it has any."""
+        return self.log[-1].get("validation", {}) if self.log and self.log[-1]["step"] == self.step else {}
 
 
 def identify_run(recipe: Recipe, corpus: Corpus, tuner: Tuner) -> dict[str, Any]:

@@ -56,8 +56,19 @@ class Tuner:
         ]
         if not names:
             raise ValueError(f"lora_modules ({recipe.lora_modules!r}) matches no linear layer that could train.")
-        exact = "|".join(map(re.escape, names))
-        config = LoraConfig(r=recipe.lora_rank, lora_alpha=recipe.lora_rank, target_modules=exact)
+        vision = _parameters(self.model.backbones()["vision"])
+        ranks = {
+            re.escape(name): recipe.vision_lora_rank
+            for name in names
+            if recipe.vision_lora_rank and self.model.get_submodule(name).weight in vision
+        }
+        config = LoraConfig(
+            target_modules="|".join(map(re.escape, names)),
+            r=recipe.lora_rank,
+            lora_alpha=recipe.lora_rank,
+            rank_pattern=ranks,
+            alpha_pattern=ranks,
+        )
         inject_adapter_in_model(config, self.model)
 
     def train_mode(self) -> None:
