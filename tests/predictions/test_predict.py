@@ -8,10 +8,13 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import torch
 from filelock import FileLock
 from PIL import Image
 
 from hf_grounding import load_pipeline
+from hf_grounding.data import load_records
+from hf_grounding.predictions.writing import fingerprint
 
 PREDICT = "predict --data rows.jsonl --output out.jsonl"
 QUESTIONS = [{"image": "a.png", "question": "?" * length} for length in range(1, 7)]
@@ -38,6 +41,27 @@ def test_the_wrong_model_is_refused_before_anything_is_written(tiny_qmvg, jsonl,
     jsonl("rows.jsonl", QUESTIONS)
     assert "the data's rows have a question" in cli(PREDICT, "--model", tiny_qmvg, status=1).err
     assert not Path("out.jsonl").exists()
+
+
+def test_davi_writes_its_masks_alone_and_as_an_ensemble(tiny_davi, jsonl, cli):
+    jsonl("rows.jsonl", [{"image": "a.png", "question": "what is it?", "box": [2, 2, 30, 25]}])
+    other = load_pipeline(tiny_davi, dtype="float32")
+    generator = torch.Generator().manual_seed(0)
+    for weight in other.model.parameters():
+        weight.data += 0.1 * torch.randn(weight.shape, generator=generator)
+    other.save_pretrained("other")
+    records, runs = load_records("rows.jsonl"), set()
+    for models in ([tiny_davi], [tiny_davi, tiny_davi], [tiny_davi, "other"]):
+        options = ["--dtype=float32", *(f"--model={model}" for model in models)]
+        cli(PREDICT, *options)
+        pipe = load_pipeline(models, dtype="float32")
+        [line], [expected] = jsonl("out.jsonl"), pipe.predict("a.png", ["what is it?"])
+        assert Image.open(line.pop("mask")).tobytes() == expected.pop("mask").tobytes()
+        assert line == expected
+        score = "evaluate --json --data rows.jsonl"
+        assert cli(score, *options).out == cli(score, "--predictions=out.jsonl").out
+        runs.add(fingerprint(pipe, records))
+    assert len(runs) == 3  # every member tells one run from another
 
 
 def test_masks_and_the_zip_stay_in_the_output_folder(oracle, jsonl, cli):

@@ -41,9 +41,11 @@ def encode(prediction: Mapping[str, Any]) -> dict[str, Any]:
 
 def fingerprint(pipe: Any, records: datasets.Dataset) -> str:
     """A digest of what decides the predictions: the weights in their precision, the settings, the rows and photos."""
-    digest = hashlib.sha256(pipe.model.config.to_json_string().encode())
-    for tensor in pipe.model.state_dict().values():
-        digest.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
+    digest = hashlib.sha256()
+    for member in getattr(pipe, "members", [pipe]):  # an ensemble's own `model` is only its first
+        digest.update(member.model.config.to_json_string().encode())
+        for tensor in member.model.state_dict().values():
+            digest.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
     stamp = lru_cache(1024)(_stamp)
     for record in iterate(records):
         key = record["image"] and photo_key(record["image"])
