@@ -62,6 +62,20 @@ def test_a_mask_tints_its_own_pixels_only():
         drawing.draw_mask(blank(40, 30), mask)
 
 
+def test_only_what_no_answer_rests_on_is_dimmed():
+    left, right, empty = (Image.new("L", (400, 300)) for _ in range(3))
+    left.paste(255, (0, 150, 100, 300))
+    right.paste(255, (300, 150, 400, 300))
+
+    def brightness(*masks):
+        predictions = [{"mask": mask, "box": mask.getbbox(), "answer": "it", "score": 0.1} for mask in masks]
+        picture = drawing.draw_predictions(blank(), ["What?"] * len(masks), predictions).convert("L")
+        return [np.sign(picture.getpixel((x, 250)) - GREY[0]) for x in (50, 200, 350)]
+
+    assert brightness(left, right) == [1, -1, 1]
+    assert brightness(empty) == [0, 0, 0]
+
+
 def test_an_absent_thing_is_dashed():
     def bottom_edge(score):
         picture = drawing.draw_predictions(blank(), ["a cat"], [{"box": [100, 100, 300, 250], "score": score}])

@@ -4,6 +4,7 @@ Lines and letters scale with the photo, and the font is the one inside Pillow, s
 machine. Each function returns a new RGB image and leaves its inputs alone.
 """
 
+import functools
 import math
 import textwrap
 import unicodedata
@@ -55,10 +56,11 @@ def draw_predictions(
 ) -> Image.Image:
     """Draw what `pipe.predict(photo, texts)` returned, for either task.
 
-    A phrase gets a box, dashed if the thing is probably absent. A question gets its mask, labelled with the answer.
-    The picture has the photo's size, unless `side` gives the length of its longer side.
+    A phrase gets a box, dashed if the thing is probably absent. A question gets its mask, labelled with the answer,
+    and the rest is dimmed. The picture has the photo's size, unless `side` gives the length of its longer side.
     """
     canvas = _Canvas(photo, side)
+    canvas.dim_around([prediction["mask"] for prediction in predictions if "mask" in prediction])
     for index, prediction in enumerate(predictions):
         if "mask" in prediction:
             canvas.tint(prediction["mask"], color(index))
@@ -138,14 +140,18 @@ class _Canvas:
             for x in (x0, x1):
                 self.draw.line((x, y, x, min(y + dash, y1)), fill, thin)
 
+    def dim_around(self, masks: Sequence[Image.Image]) -> None:
+        """Darken all that no mask covers, since a tint alone is lost on a photo of its own colour."""
+        if any(mask.getbbox() for mask in masks):
+            covered = functools.reduce(ImageChops.lighter, map(self._inside, masks))
+            self.image.paste("black", mask=covered.point(lambda value: (255 - value) // 2))
+
     def tint(self, mask: Image.Image, fill: str) -> None:
-        if mask.size != self.photo_size:
-            raise ValueError(f"The mask's size is {mask.size}, but the photo's is {self.photo_size}.")
-        inside = mask.convert("L").point(lambda value: 255 if value else 0).resize(self.image.size)
+        inside = self._inside(mask)
         core, step = inside, self.stroke
         for dx, dy in ((step, 0), (-step, 0), (0, step), (0, -step)):  # erosion whose cost ignores the line's width
             core = ImageChops.darker(core, inside.crop((dx, dy, inside.width + dx, inside.height + dy)))
-        self.image.paste(fill, mask=ImageChops.subtract(inside, core.point(lambda value: value * 2 // 3)))
+        self.image.paste(fill, mask=ImageChops.subtract(inside, core.point(lambda value: value * 3 // 4)))
 
     def label(self, box: Box | None, text: str, fill: str, note: str = "") -> None:
         """Write `text`, shortened to fit, then `note`, on the box's top edge or the nearest free line."""
@@ -164,6 +170,11 @@ class _Canvas:
         self.labels.append((left, top, left + width))
         self.draw.rectangle((left, top, left + width - 1, top + height - 1), fill)
         self.draw.text((left + pad, top + height / 2), text, "black", self.font, anchor="lm")
+
+    def _inside(self, mask: Image.Image) -> Image.Image:
+        if mask.size != self.photo_size:
+            raise ValueError(f"The mask's size is {mask.size}, but the photo's is {self.photo_size}.")
+        return mask.convert("L").point(lambda value: 255 if value else 0).resize(self.image.size)
 
     def _pixels(self, box: Box) -> tuple[int, int, int, int]:
         """The first and last column and row that a box covers, inside the photo."""

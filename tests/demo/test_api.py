@@ -18,7 +18,7 @@ def ground(client, path, text="a dog"):
 
 
 def test_the_api_has_two_endpoints(client):
-    assert set(client.view_api(return_format="dict")["named_endpoints"]) == {"/ground", "/ask"}
+    assert set(client.view_api(print_info=False, return_format="dict")["named_endpoints"]) == {"/ground", "/ask"}
 
 
 def test_ground_returns_the_pipelines_prediction(client, finder, photo):

@@ -180,6 +180,28 @@ def test_examples_run_and_every_tab_fits_a_phone(visit, url, finder):
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
+def test_a_new_photo_discards_the_work_on_the_old_one(page, monkeypatch):
+    go, predict = threading.Event(), Backend.predict
+    monkeypatch.setattr(Backend, "predict", lambda *args: go.wait(120) and predict(*args))
+    examples, report = page.locator("#examples button"), page.locator("#find-report")
+    examples.first.click()
+    expect(report.locator(".busy")).to_be_visible()
+    examples.last.click()
+    phrases = list(EXAMPLES.values())[-1]["find"]
+    expect(page.locator("#find-text textarea")).to_have_value(phrases)
+    go.set()
+    expect(report.locator("b")).to_have_text(phrases.splitlines())
+
+    go.clear()
+    expect(submit(page, "find", "stale").locator(".busy")).to_be_visible()
+    page.locator("#photo").get_by_role("button", name="Remove Image").click()
+    expect(report).to_contain_text("Each phrase gets a box")
+    go.set()
+    page.get_by_role("tab", name="How it looked").click()  # it shares Find's model, so this ends after the stale run
+    expect(submit(page, "look", "a dog")).to_have_text("Add a photo first.")
+    expect(report).to_contain_text("Each phrase gets a box")
+
+
 def test_photos_come_from_the_webcam_and_the_clipboard(page):
     page.get_by_label("Capture from camera").click()
     page.get_by_text("Click to Access Webcam").click()

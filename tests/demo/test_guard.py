@@ -1,13 +1,17 @@
 """No request makes the server open a path or fetch a URL. The only URL offered is a loopback server of the test's."""
 
 import json
+import os
+import socket
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import httpx
 import pytest
 from gradio import processing_utils, routes
+from gradio_client import handle_file
 
 from hf_grounding.demo import guard, uploads
 
@@ -65,11 +69,16 @@ def test_paths_and_urls_are_refused_in_every_input_of_every_event(api, url, uplo
     for target in (bait, str(photo), f"{Path(uploaded).parent}/../../..{photo}", "setup.py"):
         for file in ({"path": target}, {"path": target} | META, [{"nested": {"path": target} | META}]):
             for data in ([file, "a dog"], [{"path": uploaded} | META, file]):
-                assert api.post("call/ground", json={"data": data}).status_code == 403
-                assert api.post("call/v2/ground", json={"photo": data[0], "text": data[1]}).status_code == 403
+                assert api.post("call/ground", json={"data": data}).status_code == 422
+                assert api.post("call/v2/ground", json={"photo": data[0], "text": data[1]}).status_code == 422
                 for event in events:
                     body = {"data": data, "fn_index": event["id"], "session_hash": "test"}
-                    assert api.post("queue/join", json=body).status_code == 403
+                    assert api.post("queue/join", json=body).status_code == 422
+
+
+def test_the_python_client_is_told_why_a_url_is_refused(client, bait):
+    with pytest.raises(Exception, match="must be uploaded"):
+        client.predict(handle_file(bait), "a dog", api_name="/ground")
 
 
 def test_a_bare_string_is_never_opened(api, uploaded, bait, photo, finder):
@@ -99,3 +108,20 @@ def test_large_bodies_are_refused(api, monkeypatch):
     assert api.send(many).status_code == 413
     undeclared = api.post("upload", content=iter([body]), headers={"Content-Type": many.headers["Content-Type"]})
     assert undeclared.status_code == 413
+
+
+def test_an_upload_that_breaks_off_leaves_no_part_behind(api):
+    folder = Path(os.environ["GRADIO_TEMP_DIR"])
+
+    def wait_for_parts(count):
+        deadline = time.monotonic() + 30
+        while sum(path.is_file() for path in folder.iterdir()) != count:
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+
+    request = api.build_request("POST", "upload", files={"files": ("photo.jpg", bytes(100_000))})
+    head = "".join(f"{name}: {value}\r\n" for name, value in request.headers.items())
+    with socket.create_connection((api.base_url.host, api.base_url.port)) as connection:
+        connection.sendall(f"POST /gradio_api/upload HTTP/1.1\r\n{head}\r\n".encode() + request.read()[:50_000])
+        wait_for_parts(1)
+    wait_for_parts(0)

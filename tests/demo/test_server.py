@@ -2,6 +2,7 @@ import os
 import pickle
 import shutil
 import socket
+import threading
 import time
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -14,7 +15,7 @@ from gradio_client.exceptions import AppError
 
 from hf_grounding import demo
 from hf_grounding.cli import main
-from hf_grounding.demo import backend, page, running
+from hf_grounding.demo import backend, page, running, server
 from hf_grounding.demo.backend import ASK, FIND, Backend
 from hf_grounding.photos import load_photo
 
@@ -94,6 +95,21 @@ def test_the_command_gives_each_checkpoint_its_task(tiny_qmvg, tiny_davi, monkey
     assert served == [({FIND: "qmvg-swin-s", ASK: str(tiny_davi)}, "127.0.0.1")]
     assert main(["demo", "--model", str(tiny_qmvg), "--model", str(tiny_qmvg)]) == 1
     assert "one of each task" in capsys.readouterr().err
+
+
+def test_the_queue_is_bounded(tiny_qmvg, photo, monkeypatch):
+    go = threading.Event()
+    monkeypatch.setattr(server, "MAX_WAITING", 3)
+    monkeypatch.setattr(Backend, "predict", lambda *args: [{"waited": go.wait(60)}])
+    with (
+        running({FIND: tiny_qmvg}) as url,
+        httpx.Client(base_url=f"{url}gradio_api/", trust_env=False, timeout=60) as api,
+    ):
+        (path,) = api.post("upload", files={"files": ("photo.jpg", photo.read_bytes())}).json()
+        statuses = [api.post("call/ground", json={"data": [{"path": path}, "a dog"]}).status_code for _ in range(8)]
+        go.set()
+    assert statuses[:3] == [200] * 3
+    assert statuses.count(503) in (4, 5)  # the first may have left the queue to run
 
 
 def test_a_busy_port_is_named(tiny_qmvg):

@@ -10,6 +10,8 @@ from hf_grounding.hub import push
 from hf_grounding.hub.card import make_card
 from hf_grounding.models.builtin import BUILTIN
 
+SHIPPED = [name for name, folder in BUILTIN.items() if folder.is_dir()]
+
 
 def card_of(run):
     return ModelCard(make_card(run, "visual-grounding", "tester/birds").content)
@@ -72,7 +74,7 @@ def test_names_stay_text(run, edit):
         assert tags("".join(rng.choices(pieces, k=5))) == plain
 
 
-@pytest.mark.parametrize("name", BUILTIN)
+@pytest.mark.parametrize("name", SHIPPED)
 def test_a_builtin_keeps_its_own_card(name, tmp_path):
     own = ModelCard.load(BUILTIN[name] / "README.md")
     push(name, "tester/copy", dry_run=tmp_path / "first")
@@ -85,13 +87,16 @@ def test_a_builtin_keeps_its_own_card(name, tmp_path):
     assert "tester/copy" not in (tmp_path / "second" / "model" / "README.md").read_text(encoding="utf-8")
 
 
-def test_a_descendant_of_a_builtin_inherits_its_terms(run, edit):
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_descendant_of_a_builtin_inherits_its_terms(run, edit, name):
     assert "Flickr30k" not in card_of(run).text
-    parent = AutoConfig.from_pretrained(BUILTIN["qmvg-swin-s"])
+    parent = AutoConfig.from_pretrained(BUILTIN[name])
     edit(run / "config.json", origin=parent.origin)
     card = card_of(run)
-    assert "Flickr30k" in card.text
-    assert "non-commercial" in card.text
-    assert card.text.count("### Inherited from qmvg-swin-s") == 2  # its data, and its limits
-    assert card.data.license == ModelCard.load(BUILTIN["qmvg-swin-s"] / "README.md").data.license
+    own = ModelCard.load(BUILTIN[name] / "README.md").text
+    assert own.split("## Training data")[1].split("\n## ")[0].strip() in card.text
+    if name == "qmvg-swin-s":
+        assert "non-commercial" in card.text
+    assert card.text.count(f"### Inherited from {name}") == 2  # its data, and its limits
+    assert card.data.license == ModelCard.load(BUILTIN[name] / "README.md").data.license
     assert [result.dataset_name for result in card.data.eval_results] == ["birds_val.jsonl"] * 2

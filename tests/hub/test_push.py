@@ -61,12 +61,18 @@ def test_one_private_commit_holds_only_what_loading_needs(hub, run, edit, capsys
     assert {path: path.read_bytes() for path in run.rglob("*") if path.is_file()} == before
 
 
-def test_an_existing_repository_keeps_its_visibility_and_says_so(hub, run):
+def test_nothing_goes_into_a_public_repository_unless_asked(hub, run, tiny_davi):
     assert push(run, "birds", private=False).notes == ()
-    again = push(run, "birds")
-    assert not hub.repos[MODEL].private
-    assert "stays public" in str(again)
-    assert hub.repos[MODEL].commits == 1  # nothing changed
+    with pytest.raises(ValueError, match="is public, so nothing was uploaded"):
+        push(tiny_davi, "birds")
+    push(run, "birds", private=False)  # the same again changes nothing
+    assert (hub.repos[MODEL].private, hub.repos[MODEL].commits) == (False, 1)
+
+
+def test_a_private_repository_stays_private(hub, run):
+    push(run, "birds")
+    assert "was private and stays so" in str(push(run, "birds", private=False))
+    assert hub.repos[MODEL].private
 
 
 def test_new_weights_replace_the_old_ones_but_not_other_files(hub, run):

@@ -1,11 +1,13 @@
 import ast
 import os
 import re
+import runpy
 import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager
 from importlib import metadata
+from types import SimpleNamespace
 
 import pytest
 from gradio_client import Client, handle_file
@@ -13,9 +15,10 @@ from huggingface_hub import SpaceCard
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from hf_grounding import demo
 from hf_grounding.hub import push
 from hf_grounding.hub.space import TEMPLATE
-from hf_grounding.pipelines import load_pipeline
+from hf_grounding.pipelines import DEFAULT_MODELS, load_pipeline
 
 from .stand_in import TOKEN
 
@@ -96,6 +99,17 @@ def test_the_space_runs_in_a_clean_environment(hub, space, run, photo, tmp_path)
         )
         with started([python, "app.py"], space, hub.env | {"PYTHONPATH": ""}) as client:
             assert_grounds(client, run, photo)
+
+
+@pytest.mark.parametrize("zero", ["", "true"])
+def test_the_app_asks_for_a_gpu_only_on_zerogpu(monkeypatch, zero):
+    served = {}
+    monkeypatch.setenv("SPACES_ZERO_GPU", zero)
+    monkeypatch.setitem(sys.modules, "spaces", SimpleNamespace(GPU=lambda duration: "decorator"))
+    monkeypatch.setattr(demo, "serve", lambda models, **options: served.update(options, models=models))
+    runpy.run_path(str(TEMPLATE / "app.py"), run_name="__main__")
+    assert served["models"] == DEFAULT_MODELS
+    assert (served.get("gpu"), served.get("device")) == (("decorator", "cuda") if zero else (None, None))
 
 
 def test_the_front_matter_and_requirements_agree_with_the_library(hub, run):

@@ -6,7 +6,7 @@ import argparse
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("checkpoint", help="a checkpoint's folder, or a built-in name")
     parser.add_argument("repo", help="OWNER/NAME, or NAME for a repository of your own")
-    parser.add_argument("--public", action="store_true", help="make a new repository public (default: private)")
+    parser.add_argument("--public", action="store_true", help="make a new repository public, or push to one that is")
     parser.add_argument("--space", action="store_true", help="also publish the demo, as a Space of the same name")
     parser.add_argument("--hardware", help="what a new Space runs on, such as zero-a10g for ZeroGPU (default: a CPU)")
     parser.add_argument(

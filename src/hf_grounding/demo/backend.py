@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from PIL import Image
@@ -53,14 +54,12 @@ class Backend:
         def look(photo: Image.Image, text: str) -> Explanation:
             return explain(self._pipes[FIND], photo, text)
 
-        self._predict, self._look = (gpu(predict), gpu(look)) if gpu else (predict, look)
+        self._predict: Callable[..., Any] = gpu(predict) if gpu else predict
+        self._look: Callable[..., Any] = gpu(look) if gpu else look
         if gpu:
-            self._options["dtype"] = options.get("dtype") or "float32"  # no real GPU is there to ask yet
             for task in self.models:
-                try:
+                with suppress(OSError):  # logged, and reported to whoever calls that model
                     self.load(task)
-                except OSError:
-                    continue  # logged, and reported to whoever calls that model
 
     def is_loaded(self, task: str) -> bool:
         return task in self._pipes

@@ -8,11 +8,12 @@ import json
 import re
 from typing import Any
 
+from starlette.formparsers import MultiPartException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from .uploads import MAX_BYTES, Uploads
+from .uploads import MAX_BYTES, UPLOADS_ONLY, Uploads
 
 MAX_JSON_BYTES = 2**18
 
@@ -40,7 +41,7 @@ class Guard:
                 receive = await self._admit(Request(scope, receive))
         except _Refusal as refusal:
             status, reason = refusal.args
-            await JSONResponse({"detail": reason, "error": reason}, status)(scope, receive, send)
+            await JSONResponse({"detail": reason}, status)(scope, receive, send)
         except ClientDisconnect:
             return
         else:
@@ -79,17 +80,23 @@ class Guard:
 
     def _check_file(self, value: dict[str, Any]) -> dict[str, Any]:
         if value.get("path") is not None and not self.uploads.holds(value["path"]):
-            raise _Refusal(403, "The photo must be uploaded: this demo opens no paths or URLs.")
+            # In the shape of Gradio's own validation errors, whose message its clients show.
+            failure = {"__type__": "validate", "is_valid": False, "parameter_name": "photo", "message": UPLOADS_ONLY}
+            raise _Refusal(422, [failure])
         return value
 
 
 def _limited(receive: Receive, limit: int) -> Receive:
-    """Break off a body of undeclared length once it passes `limit` bytes."""
+    """End an upload that passes `limit` bytes or breaks off, with the error that makes Gradio delete its parts."""
 
     async def counting() -> Message:
         nonlocal limit
         message = await receive()
         limit -= len(message.get("body", b""))
-        return message if limit >= 0 else {"type": "http.disconnect"}
+        if limit < 0:
+            raise MultiPartException("The upload exceeded the maximum allowed size.")
+        if message["type"] == "http.disconnect":
+            raise MultiPartException("The upload broke off.")
+        return message
 
     return counting

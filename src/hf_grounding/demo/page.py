@@ -34,7 +34,6 @@ _SUBMIT_OPEN_TAB = "() => [...document.querySelectorAll('button.primary')].find(
 _EVENT: dict[str, Any] = {
     "preprocess": False,
     "api_visibility": "private",
-    "show_progress": "hidden",
     "trigger_mode": "always_last",
 }
 
@@ -70,9 +69,7 @@ def build_page(backend: Backend, uploads: Uploads) -> gr.Blocks:
                     label="Photo", height=280, buttons=[], alt_text="Your photo", webcam_options=webcam, elem_id="photo"
                 )
                 with gr.Row(elem_id="examples"):
-                    examples = {
-                        name: gr.Button(name.title(), icon=_sample(name), size="sm", min_width=70) for name in EXAMPLES
-                    }
+                    examples = {name: _example_button(name) for name in EXAMPLES}
             with gr.Column(scale=3, min_width=280), gr.Tabs():
                 panes = [_Pane(tab, getattr(actions, tab.name), photo) for tab in _TABS if tab.task in backend.models]
         gr.Markdown(_NOTES, elem_id="notes")
@@ -108,6 +105,8 @@ class _Pane:
             action,
             [photo, self.text],
             self.outputs,
+            show_progress="minimal",  # the place in the queue
+            show_progress_on=report,
             concurrency_id=tab.task,
             concurrency_limit=1,
             **_EVENT,
@@ -139,7 +138,11 @@ class _Pane:
 def _connect_photo(photo: gr.Image, examples: dict[str, gr.Button], panes: list[_Pane], uploads: Uploads) -> None:
     """A new photo ends the work on the old one and clears its results. An example also fills in the texts and runs."""
     outputs = [output for pane in panes for output in pane.outputs]
-    at_once = _EVENT | {"cancels": [pane.event for pane in panes], "concurrency_limit": None}
+    at_once: dict[str, Any] = _EVENT | {
+        "show_progress": "hidden",
+        "cancels": [pane.event for pane in panes],
+        "concurrency_limit": None,
+    }
 
     def clear() -> list[Any]:
         return [update for pane in panes for update in pane.blank()]
@@ -154,10 +157,16 @@ def _connect_photo(photo: gr.Image, examples: dict[str, gr.Button], panes: list[
         return [_sample(name), *(EXAMPLES[name][pane.tab.name] for pane in panes), *clear()]
 
     cleared = photo.input(clear, None, outputs, **at_once)
-    cleared.then(check, photo, [photo, *(pane.outputs[0] for pane in panes)], **_EVENT)
+    cleared.then(check, photo, [photo, *(pane.outputs[0] for pane in panes)], show_progress="hidden", **_EVENT)
     for name, button in examples.items():
         picked = button.click(partial(pick, name), None, [photo, *(pane.text for pane in panes), *outputs], **at_once)
         picked.success(None, js=_SUBMIT_OPEN_TAB)
+
+
+def _example_button(name: str) -> gr.Button:
+    button = gr.Button(name.title(), icon=_sample(name), size="sm", min_width=70)
+    button.keep_in_cache.add(button.move_resource_to_block_cache(_sample(name)))  # or it goes with the old uploads
+    return button
 
 
 def _sample(name: str) -> str:

@@ -18,6 +18,7 @@ from ..photos import load_photo
 
 MAX_BYTES = 40 * 2**20
 KEEP_SECONDS = 600
+UPLOADS_ONLY = "The photo must be uploaded: this demo opens no paths or URLs."
 
 _SHOWN_BY_BROWSERS = {".jpg", ".jpeg", ".png", ".webp", ".gif", ".avif", ".bmp"}
 _PREVIEW = ".preview.jpg"
@@ -53,7 +54,7 @@ class Uploads:
         if not upload:
             raise ValueError("Add a photo first.")
         if not isinstance(upload, dict) or not self.holds(upload.get("path")):
-            raise ValueError("The photo must be uploaded: this demo opens no paths or URLs.")
+            raise ValueError(UPLOADS_ONLY)
         shown = Path(upload["path"])
         original = Path(upload["path"].removesuffix(_PREVIEW))
         path = original if original.is_file() else shown

@@ -12,7 +12,7 @@ from .checkpoint import is_local, public_config, read_json
 
 # The Hub accepts only its own task names; these are the nearest.
 _HUB_TASKS = {"visual-grounding": "zero-shot-object-detection", "answer-grounding": "visual-question-answering"}
-_METRICS = {"accuracy": "Accuracy (IoU > 0.5)", "mean_iou": "Mean IoU", "answer_accuracy": "Answer accuracy"}
+_METRICS = {"accuracy": "Accuracy (IoU > 0.5)", "mean_iou": "Mean IoU", "vqa_accuracy": "VQA accuracy"}
 
 
 def make_card(checkpoint: Path, task: str, repo_id: str) -> ModelCard:

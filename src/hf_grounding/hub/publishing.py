@@ -48,7 +48,7 @@ def push(
     Args:
         checkpoint: A checkpoint's folder, or a built-in name.
         repo_id: `owner/name`, or `name` for a repository of the token's user.
-        private: The visibility of a new repository. An existing one keeps its own.
+        private: Whether a new repository is private, and an existing public one is refused.
         space: Whether to publish the demo too.
         hardware: What a new Space runs on, such as `"zero-a10g"` for ZeroGPU. The Hub's default is a CPU.
         dry_run: An empty or new folder. If given, `model/` and `space/` are written there and nothing is uploaded.
@@ -70,12 +70,12 @@ def push(
             if model_url.repo_id != repo_id:
                 repo_id = model_url.repo_id
                 card = make_card(source, task, repo_id)
+            hidden = api.model_info(repo_id).private
+            if private and hidden is False:
+                raise ValueError(f"{repo_id} is public, so nothing was uploaded. Add --public, or choose a new name.")
             card.save(stage / "model" / "README.md")
             _upload(api, stage / "model", repo_id, "model", replacing=WEIGHTS)
-            hidden = api.model_info(repo_id).private
-        notes = []
-        if hidden is not None and hidden != private:
-            notes.append(f"The repository existed and stays {'private' if hidden else 'public'}: see its settings.")
+        notes = ["The repository was private and stays so: see its settings."] if hidden and not private else []
         if not space:
             return Published(str(model_url), notes=tuple(notes))
         write_space(stage / "space", repo_id, task)
@@ -92,7 +92,7 @@ def push(
                 _upload(api, stage / "space", repo_id, "space", replacing=[f"{PACKAGE.name}/*"])
         except OSError as error:
             raise OSError(f"{error} The model itself is published: {model_url}") from error
-    if private if hidden is None else hidden:  # The user's own token can write, so it is never handed to the Space.
+    if private or hidden:  # The user's own token can write, so it is never handed to the Space.
         notes.append(
             f"To let the Space read the private model, add a read token as the secret HF_TOKEN: {space_url}/settings"
         )

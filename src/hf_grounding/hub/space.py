@@ -14,7 +14,7 @@ TEMPLATE = Path(__file__).with_name("space_files")
 def write_space(folder: Path, repo_id: str, task: str) -> None:
     """Write a Space that demonstrates the model `repo_id`, whose pipeline is `task`."""
     # A Space installs its requirements before its files are there, so the package travels as a plain folder.
-    left_out = shutil.ignore_patterns(".*", "__pycache__", "*.pyc", "*.safetensors", TEMPLATE.name)
+    left_out = shutil.ignore_patterns(".*", "__pycache__", "*.pyc", "checkpoints", TEMPLATE.name)
     shutil.copytree(PACKAGE, folder / PACKAGE.name, ignore=left_out)
     shutil.copyfile(TEMPLATE / "requirements.txt", folder / "requirements.txt")
 
