@@ -2,7 +2,7 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
-TRAIN = ["peft>=0.22", "jsonargparse[signatures]>=5", "matplotlib>=3.9", "xxhash>=3", "filelock>=3"]
+TRAIN = ["peft>=0.22", "jsonargparse[signatures]>=5", "matplotlib>=3.9", "xxhash>=3"]
 DEMO = ["gradio>=6.34,<7"]
 TEST = ["pytest>=8", "hypothesis>=6", "playwright>=1.50", "psutil>=6", "ruff>=0.17,<0.18", "mypy>=2.5,<2.6"]
 
@@ -43,6 +43,7 @@ setup(
         "accelerate>=1.16",
         "datasets>=5.2",
         "evaluate>=0.4.6",
+        "filelock>=3",
         "pycocotools>=2.0.8",
     ],
     extras_require={"train": TRAIN, "demo": DEMO, "test": TRAIN + DEMO + TEST},

@@ -17,14 +17,14 @@ Size = tuple[int, int]  # width, height
 def annotation(record: Mapping[str, Any], size: Size) -> dict[str, Any]:
     """The `box`, `mask` and `answer` that a record has, for a photo of this upright width and height.
 
-    A phrase has a box, which is None if the thing is absent. A question has a mask, from a file, polygons or its
-    filled box, and the commonest of its answers.
+    A phrase has a box, which is None if the thing is absent. A question has a mask, from a file or polygons, or
+    else a box, and the commonest of its answers.
     """
     labels: dict[str, Any] = {}
     if record["box"] or record["absent"]:
         labels["box"] = record["box"]
     if record["question"]:
-        if (mask := true_mask(record, size)) is not None:
+        if (record["mask"] or record["polygons"]) and (mask := true_mask(record, size)) is not None:
             labels["mask"] = Image.fromarray(mask.astype(np.uint8) * 255)
         if record["answers"]:
             labels["answer"] = Counter(record["answers"]).most_common(1)[0][0]

@@ -7,6 +7,14 @@ from transformers import AutoConfig, AutoModel, AutoProcessor, PreTrainedConfig
 
 from ..files import PathLike
 from .builtin import BUILTIN, resolve_name
+from .davi import (
+    DaVIConfig,
+    DaVIModel,
+    DaVIProcessor,
+    GuidedSegmenterConfig,
+    GuidedSegmenterModel,
+    GuidedSegmenterProcessor,
+)
 from .qmvg import QMVGConfig, QMVGModel, QMVGProcessor
 
 __all__ = ["FAMILIES", "Family", "family_of", "load_model", "load_processor"]
@@ -20,7 +28,14 @@ class Family(NamedTuple):
     processor: Any
 
 
-FAMILIES = {family.config.model_type: family for family in (Family(QMVGConfig, QMVGModel, QMVGProcessor),)}
+FAMILIES = {
+    family.config.model_type: family
+    for family in (
+        Family(QMVGConfig, QMVGModel, QMVGProcessor),
+        Family(DaVIConfig, DaVIModel, DaVIProcessor),
+        Family(GuidedSegmenterConfig, GuidedSegmenterModel, GuidedSegmenterProcessor),
+    )
+}
 
 for _model_type, _family in FAMILIES.items():
     AutoConfig.register(_model_type, _family.config)

@@ -13,12 +13,19 @@ __all__ = ["State", "fetching", "pin", "quiet", "transformers_state"]
 
 State = dict[str, torch.Tensor]
 
+_DEFAULT_REVISIONS = {
+    "google-bert/bert-base-uncased": "86b5e0934494bd15c9632b12f734a8a67f723594",
+    "timm/swin_small_patch4_window7_224.ms_in22k_ft_in1k": "221ee757828e4772df860bd42ef476de78dd5fc6",
+    "Salesforce/blip-vqa-base": "787b3d35d57e49572baabd22884b3d5a05acf072",
+}
 
-def pin(name: str, revision: str | None = None) -> dict[str, Any]:
-    """Return the `base_models` entry of a Hub model at its present commit, or of a local folder."""
+
+def pin(name: str) -> dict[str, Any]:
+    """Return the `base_models` entry of a Hub model at a fixed commit, or of a local folder."""
     if os.path.isdir(name):
         return {"name": os.path.abspath(name), "revision": None}
-    with fetching({"name": name, "revision": revision or "main"}):
+    revision = _DEFAULT_REVISIONS.get(name, "main")
+    with fetching({"name": name, "revision": revision}):
         return {"name": name, "revision": Path(cached_file(name, "config.json", revision=revision)).parent.name}
 
 

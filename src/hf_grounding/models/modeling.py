@@ -16,10 +16,24 @@ from .builtin import resolve_name
 from .compact import LowRank, expand, shrink
 from .shim import ShimMixin
 
-__all__ = ["GroundingModel"]
+__all__ = ["GroundingModel", "check_inputs", "rows_of"]
 
 _ANY_REPO = ("cache_dir", "force_download", "local_files_only", "proxies", "token")
 _THIS_REPO = ("revision", "subfolder")
+
+
+def check_inputs(pixel_values: Any, input_ids: Any, attention_mask: Any, image_index: Any, features: Any) -> Any:
+    """Raise unless every text has a photo. Return the attention mask, which is all ones by default."""
+    if input_ids is None or (pixel_values is None and features is None):
+        raise ValueError("The model needs pixel_values and input_ids, as its processor returns them.")
+    if features is None and image_index is None and len(pixel_values) != len(input_ids):
+        raise ValueError(f"Got {len(pixel_values)} photos for {len(input_ids)} texts, and no image_index to pair them.")
+    return torch.ones_like(input_ids) if attention_mask is None else attention_mask
+
+
+def rows_of(per_photo: torch.Tensor, image_index: torch.Tensor | None) -> torch.Tensor:
+    """Give each row its photo's entry. Without an index, rows and photos are one to one."""
+    return per_photo if image_index is None else per_photo[image_index]
 
 
 class GroundingModel(ShimMixin, PreTrainedModel):

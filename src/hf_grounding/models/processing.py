@@ -124,6 +124,7 @@ class GroundingProcessor(ShimMixin, ProcessorMixin):
         if not isinstance(text, str):
             raise ValueError(f"The {self.text_field} must be a string, not {text!r}.")
         valid = text.encode(errors="replace").decode()  # half an emoji is no valid Unicode
+        valid = valid.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")  # the apostrophe as phones type it
         ids = self.tokenizer(valid, split_special_tokens=True, verbose=False)["input_ids"]
         if not text.strip() or len(ids) <= self.tokenizer.num_special_tokens_to_add():
             raise ValueError(f"The {self.text_field} is empty or blank.")

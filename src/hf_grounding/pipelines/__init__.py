@@ -11,6 +11,7 @@ from ..hardware import best_device, fastest_dtype
 from ..models import family_of
 from ..models.builtin import BUILTIN
 from .base import GroundingPipeline, PipelineModel, Prediction
+from .ensemble import EnsemblePipeline
 
 __all__ = [
     "ABSENT_BELOW",
@@ -66,8 +67,13 @@ def load_pipeline(
             raise ValueError(f"{name} is a model for {family.processor.task}, but this needs one for {task}.")
     device = _usable(device)
     precision = (getattr(torch, dtype) if isinstance(dtype, str) else dtype) or fastest_dtype(device)
-    models = [family.model.from_pretrained(name, dtype=precision) for name, family in zip(names, families, strict=True)]
-    return _PIPELINES[task](models[0], families[0].processor.from_pretrained(names[0]), device=device)
+    members = [
+        _PIPELINES[task](
+            family.model.from_pretrained(name, dtype=precision), family.processor.from_pretrained(name), device=device
+        )
+        for name, family in zip(names, families, strict=True)
+    ]
+    return members[0] if len(members) == 1 else EnsemblePipeline(members)
 
 
 def _usable(device: torch.device | str | None) -> torch.device:

@@ -9,16 +9,12 @@ from torch.nn import functional
 from transformers import AutoConfig, AutoModel
 
 from ..bases import State, pin, transformers_state
-from ..modeling import GroundingModel
+from ..modeling import GroundingModel, rows_of
 from .guidance import Gate
 from .swin import build_swin, run_stage, swin_state
 
 __all__ = ["GuidedModel", "Projection"]
 
-_REVISIONS = {
-    "google-bert/bert-base-uncased": "86b5e0934494bd15c9632b12f734a8a67f723594",
-    "timm/swin_small_patch4_window7_224.ms_in22k_ft_in1k": "221ee757828e4772df860bd42ef476de78dd5fc6",
-}
 _ROWS_PER_LENGTH = 32
 
 
@@ -65,7 +61,7 @@ class GuidedModel(GroundingModel):
         if weights is None or not weights.hf_hub_id:
             raise ValueError(f"timm has no pretrained model called {vision_model!r}.")
         names = {"text_encoder": text_model, "swin": weights.hf_hub_id}
-        bases = {part: pin(name, _REVISIONS.get(name)) for part, name in names.items()}
+        bases = {part: pin(name) for part, name in names.items()}
         text = bases["text_encoder"]
         text_config = AutoConfig.from_pretrained(
             text["name"], revision=text["revision"], **config_fields.pop("text_config", None) or {}
@@ -106,9 +102,18 @@ class GuidedModel(GroundingModel):
     def _text_steers_swin(self) -> bool:
         return not all(gate.is_identity() for gate in self.gates[:-1])
 
-    def read(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
+    def extract_text_features(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> State:
+        """Return further `features` that stand in for a frozen text encoder. They depend on the text alone."""
+        states = self.read(input_ids, attention_mask)[0]
+        return {"text_states": functional.pad(states, (0, 0, 0, input_ids.shape[1] - states.shape[1]))}
+
+    def read(
+        self, input_ids: torch.Tensor, attention_mask: torch.Tensor, features: State | None = None
+    ) -> tuple[torch.Tensor, torch.Tensor | None]:
         """Return the text's states `[rows, tokens, width]`, perhaps with less padding, and the guide for the gates."""
-        if input_ids.is_cpu and not torch.compiler.is_compiling():
+        if features and "text_states" in features:
+            states = features["text_states"]
+        elif input_ids.is_cpu and not torch.compiler.is_compiling():
             # Padding is most of a batch of phrases and costs a CPU as much as words, so like lengths go together.
             lengths = attention_mask.cumsum(1).argmax(1) + 1
             order, parts = lengths.argsort(stable=True), []
@@ -131,8 +136,7 @@ class GuidedModel(GroundingModel):
         """
         if pixel_values.shape[-2:] != (size := self.config.image_size, size):
             raise ValueError(f"This model takes {size} x {size} pixels, not {tuple(pixel_values.shape[-2:])}.")
-        states = run_stage(self.swin, 0, pixel_values)  # the only stage that is the same for all of a photo's texts
-        states = states if image_index is None else states[image_index]
+        states = rows_of(run_stage(self.swin, 0, pixel_values), image_index)  # the one stage that no text steers
         early, spatial_gates = [], []
         for index in range(len(self.channels) - 1):
             normed = functional.layer_norm(states, states.shape[-1:])
@@ -148,7 +152,7 @@ class GuidedModel(GroundingModel):
 
     def look(
         self,
-        pixel_values: torch.Tensor | None,
+        pixel_values: torch.Tensor,
         guide: torch.Tensor | None,
         image_index: torch.Tensor | None,
         features: State | None,
@@ -156,13 +160,9 @@ class GuidedModel(GroundingModel):
         """Return each stage's gated map and spatial gate, from the pixels or from cached `features`."""
         spatial_gates: list[torch.Tensor] = []
         if features is None:
-            if pixel_values is None:
-                raise ValueError("The model needs pixel_values.")
             features, spatial_gates = self.run_swin(pixel_values, guide, image_index)
         last = features["last"]
         if guide is not None:
-            if len(guide) != len(last):
-                raise ValueError(f"Got {len(last)} photos for {len(guide)} texts, and no image_index to pair them.")
             channel, spatial = self.gates[-1](last, guide)
             last = last * channel * spatial
             spatial_gates.append(spatial[..., 0])

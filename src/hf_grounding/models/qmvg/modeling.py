@@ -1,12 +1,14 @@
 """QMVG: a photo and a phrase in, a box out."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import nn
 from transformers.utils import ModelOutput, can_return_tuple
 
 from ..bases import State
+from ..modeling import check_inputs, rows_of
 from .backbone import GuidedModel, Projection
 from .configuration import QMVGConfig
 from .decoder import ReasoningStage
@@ -78,8 +80,8 @@ class QMVGModel(GuidedModel):
     @can_return_tuple
     def forward(
         self,
-        pixel_values: torch.Tensor | None = None,
-        input_ids: torch.Tensor | None = None,
+        pixel_values: Any = None,
+        input_ids: Any = None,
         attention_mask: torch.Tensor | None = None,
         pixel_mask: torch.Tensor | None = None,
         image_index: torch.Tensor | None = None,
@@ -98,15 +100,13 @@ class QMVGModel(GuidedModel):
             features: In place of the three photo arguments, each row's tensors from `extract_features`.
             output_attentions: Whether to return the gates' maps and the stages' attention.
         """
-        if input_ids is None:
-            raise ValueError("The model needs input_ids.")
-        attention_mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
-        states, guide = self.read(input_ids, attention_mask)
+        attention_mask = check_inputs(pixel_values, input_ids, attention_mask, image_index, features)
+        states, guide = self.read(input_ids, attention_mask, features)
         maps, gate_maps = self.look(pixel_values, guide, image_index, features)
         if features is not None:
             extent = features["extent"]
         elif pixel_mask is not None:
-            extent = photo_extent(pixel_mask if image_index is None else pixel_mask[image_index])
+            extent = photo_extent(rows_of(pixel_mask, image_index))
         else:
             extent = input_ids.new_tensor([0, self.config.image_size]).expand(len(input_ids), 2, 2)
 
