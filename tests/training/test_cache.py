@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from hf_grounding.models.qmvg import QMVGModel
-from hf_grounding.training import cache
+from hf_grounding.training import cache, store
 from hf_grounding.training.cache import FeatureCache
 from hf_grounding.training.store import Store
 
@@ -41,6 +41,15 @@ def test_cached_features_give_the_loss_and_scores_of_the_photos():
     assert cached_loss["loss"] == pytest.approx(live_loss["loss"], rel=1e-3)
     scores = [entry["validation"]["unseen scenes"]["mean_iou"] for entry in (cached, live)]
     assert scores[0] == pytest.approx(scores[1], abs=1e-4)
+
+
+def test_shards_can_be_written_in_the_midst_of_a_bfloat16_build(monkeypatch):
+    run("whole", precision="bf16", cache_dir="one shard", **FROZEN)
+    monkeypatch.setattr(store, "_SHARD_BYTES", 0)
+    run(precision="bf16", **FROZEN)
+    assert len(list(Path("cache").glob("*/photos/*.shard"))) > 5
+    assert list(Path("cache").glob("*/texts/*.shard"))
+    assert_same_run("whole", "out")
 
 
 def test_training_from_the_cache_runs_no_backbone_and_repeats_exactly(monkeypatch):

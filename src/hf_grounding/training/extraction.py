@@ -1,7 +1,7 @@
 """What the frozen part of a model makes of photos, rows and texts."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -28,6 +28,7 @@ class Extractor:
 
     def __init__(self, model: Any, processor: Any, accelerator: Accelerator) -> None:
         self.model, self.processor, self.accelerator = model, processor, accelerator
+        self._autocast: Callable[[], AbstractContextManager[Any]] = nullcontext
         self._probe = self.encode(_PROBE_PHOTO, _PROBE_TEXTS, [_PROBE_ANNOTATION | {"answer": "two words"}] * 2, View())
         unlabelled = processor(images=_PROBE_PHOTO, text=_PROBE_TEXTS, padding="max_length")
         self.label_keys = set(self._probe) - set(unlabelled)
@@ -53,13 +54,15 @@ class Extractor:
     def features(self, batch: Tensors) -> tuple[Tensors, Tensors]:
         """The features of the photo, and those of its rows."""
         inputs = {key: value.to(self.accelerator.device) for key, value in batch.items() if key not in self.label_keys}
-        return self.model.extract_features(**inputs)
+        with self._autocast():
+            return self.model.extract_features(**inputs)
 
     @torch.no_grad()
     def text_features(self, batch: Tensors) -> Tensors:
         """The features that depend on the text alone."""
         ids, mask = (batch[key].to(self.accelerator.device) for key in ("input_ids", "attention_mask"))
-        return self.model.extract_text_features(input_ids=ids, attention_mask=mask)
+        with self._autocast():
+            return self.model.extract_text_features(input_ids=ids, attention_mask=mask)
 
     def probe(self) -> dict[str, Tensors]:
         """The inputs and the photo and row features of a fixed example."""
@@ -72,16 +75,17 @@ class Extractor:
 
     @contextmanager
     def mixed_precision(self, modules: list[nn.Module]) -> Iterator[None]:
-        """Autocast, with the frozen linear layers cast once and not again for each photo."""
+        """Let extraction autocast, with the frozen linear layers cast once and not again for each photo."""
         dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(self.accelerator.mixed_precision)
         layers = {layer for module in modules for layer in module.modules() if isinstance(layer, nn.Linear)}
         originals = {layer.weight: layer.weight.data for layer in layers}
         try:
             for weight, original in originals.items():
                 weight.data = original.to(dtype or original.dtype)
-            with self.accelerator.autocast():
-                yield
+            self._autocast = self.accelerator.autocast
+            yield
         finally:
+            self._autocast = nullcontext
             for weight, original in originals.items():
                 weight.data = original
 
