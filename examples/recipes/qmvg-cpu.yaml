@@ -7,7 +7,7 @@ model_args:
 vision: frozen
 text: frozen
 views: 1
-steps: 4000
+steps: 6000
 batch_size: 128
 learning_rate: 5.0e-4
 ema: 0.995

@@ -7,6 +7,7 @@ import pytest
 import torch
 from PIL import Image
 
+from hf_grounding.files import atomic_path
 from hf_grounding.models.qmvg import QMVGModel
 from hf_grounding.training import cache, store
 from hf_grounding.training.cache import FeatureCache
@@ -152,6 +153,13 @@ def test_a_flipped_view_stores_the_mirrored_box_with_the_swapped_words(write_row
     }
     left, right = 5, 6  # the commonest words follow the five special tokens
     assert seen == {((left, right, left), (0.125, 0.5, 0.25, 0.5)), ((right, left, right), (0.875, 0.5, 0.25, 0.5))}
+
+
+def test_a_store_leaves_alone_a_shard_that_another_process_is_writing(tmp_path):
+    with atomic_path(tmp_path / "1-1.shard") as partial:
+        partial.write_bytes(b"half")
+        Store(tmp_path)
+        assert partial.exists()
 
 
 def test_a_store_gathers_across_shards_in_the_asked_order(tmp_path):

@@ -47,6 +47,12 @@ def test_flags_win_wherever_they_stand_and_change_only_their_own_field():
     assert parsed.model_args == {"rank": 2, "vision_args": {"depths": [1, 1], "drop_path_rate": 0.01}}
 
 
+def test_a_length_in_epochs_replaces_an_earlier_one_in_steps():
+    Path("r.yaml").write_text("epochs: 2")
+    assert Schedule(parse_recipe(flags(epochs=3)), rows=8).steps == 6
+    assert Schedule(parse_recipe([*flags(), "--config", "r.yaml"]), rows=8).steps == 4
+
+
 def test_only_a_run_without_data_or_model_takes_the_scene_settings():
     assert parse_recipe(["--steps", "3"]).scenes > 0
     own = parse_recipe(["--train_data", "rows.csv"])
@@ -78,6 +84,7 @@ def test_the_recorded_recipe_repeats_the_run(write_rows):
         ({"metric": "acuracy"}, "--metric can be accuracy, mean_iou"),
         ({"text": "lora", "lora_modules": "nothing"}, "matches no linear layer"),
         ({"cache": True}, "use `--vision frozen`"),
+        ({"train_data": ""}, "nothing to train on"),
         ({"compact": True}, "needs pretrained base models"),
         ({"trackers": ["aim"]}, "not installed: aim"),
         ({"train_data": "missing.jsonl"}, "missing.jsonl"),

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 import torch
 from accelerate.tracking import GeneralTracker
+from PIL import Image
 
 from hf_grounding import metrics
 from hf_grounding.data import load_records, photo_key
@@ -12,7 +13,7 @@ from hf_grounding.pipelines import load_pipeline
 from hf_grounding.training import loop, main, parse_recipe, train
 from hf_grounding.training.corpus import Corpus
 
-from .runs import NO_DROPOUT, flags, log, run, state, weights
+from .runs import FROZEN, NO_DROPOUT, flags, log, run, state, weights
 
 STILL = {"learning_rate": 0, "vision_learning_rate": 0, "text_learning_rate": 0}
 
@@ -152,3 +153,15 @@ def test_bad_rows_are_listed_before_the_first_step(write_rows, capsys):
     error = capsys.readouterr().err
     assert "1 of" in error and "gone.png" in error
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("fields", [{}, FROZEN], ids=["photos", "cached"])
+def test_rows_that_only_a_full_read_finds_bad_are_listed_too(fields, write_rows):
+    rows = write_rows("a.jsonl", 2)
+    Image.effect_noise((64, 64), 90).save("whole.jpg")
+    Path("cut.jpg").write_bytes(Path("whole.jpg").read_bytes()[:-900])
+    with open(rows, "a") as file:
+        for image, text in (("cut.jpg", "it"), ("whole.jpg", "\u0301")):
+            file.write(json.dumps({"image": image, "text": text, "box": [1, 1, 5, 5]}) + "\n")
+    with pytest.raises(ValueError, match=r"2 of \d+ rows.*\n.*a\.jsonl.*cut\.jpg.*\n.*a\.jsonl.*blank"):
+        run(train_data=rows, stop_after=0, **fields)

@@ -25,6 +25,7 @@ from ..data.augmentation import View, can_flip
 from ..photos import load_photo
 from .extraction import Extractor, to_16_bits
 from .recipe import Recipe
+from .rehearsal import rehearse
 from .store import Store, Tensors, digest, digest_tensors, matching_folder
 
 FORMAT_VERSION = 1
@@ -96,6 +97,8 @@ class FeatureCache:
                     jobs[photo][view][entry] = number
         missing_texts = [entry for key, entry in texts.items() if key not in self.stores.get("texts", texts)]
         self._check_room(list(jobs.values()), len(missing_texts))
+        if numbers := sorted({number for job in jobs.values() for rows in job.values() for number in rows.values()}):
+            rehearse(records.select(numbers), self.processor, quiet=not self.accelerator.is_main_process)
         self.accelerator.wait_for_everyone()
         with self.extractor.mixed_precision(self.modules):
             # Work is dealt by key, so the processes agree on it even while another run is adding to the cache.

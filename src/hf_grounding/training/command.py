@@ -76,6 +76,8 @@ def parse_recipe(argv: Sequence[str] | None = None) -> Recipe:
         files.add_argument(flag, dest=flag[2:], type=_load_yaml)
     changes, flags = files.parse_known_args(flags)
     layers = [_read_recipe(Path(path)) for path in given.config]
+    if any(flag.partition("=")[0] == "--epochs" for flag in flags):
+        layers.append({"steps": None})
     layers += [_nest(name, value) for name, value in sorted(vars(changes).items()) if name != "config"]
 
     parser = ArgumentParser(prog="train.py", description="Train or fine-tune a grounding model.")
@@ -83,7 +85,7 @@ def parse_recipe(argv: Sequence[str] | None = None) -> Recipe:
     parser.add_class_arguments(Recipe)
     fields: dict[str, Any] = reduce(_merge, layers, {})
     values = parser.parse_args(["--config", json.dumps(fields), *flags])
-    if not (values.train_data or values.model or values.architecture):
+    if values.train_data is None and values.model is None and values.architecture is None:
         values = parser.parse_args(["--config", json.dumps(_merge(SCENES, fields)), *flags])
     values.pop("config")
     return Recipe(**parser.instantiate(values))
@@ -109,6 +111,8 @@ def _read_recipe(path: Path, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
 
 def _merge(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     """Mappings are merged field by field, except that a source of data is replaced whole."""
+    if "epochs" in new:  # or an earlier length in steps would silently win
+        new = {"steps": None} | new
     nested = [key for key in new if isinstance(new[key], dict) and isinstance(old.get(key), dict)]
     return old | new | {key: _merge(old[key], new[key]) for key in nested if not key.endswith("_data")}
 

@@ -20,6 +20,7 @@ from .folder import RunFolder
 from .loop import Loop
 from .mixing import Mixture
 from .recipe import Recipe
+from .rehearsal import rehearse
 from .starting import starting_model
 from .state import identify_run
 from .tuning import Tuner
@@ -127,6 +128,7 @@ class _Run:
     def _batches(self, records: Dataset, views: int, name: str) -> Batches:
         if self.cache:
             return CachedBatches(self.cache, self.cache.add(records, views, name))
+        rehearse(records, self.processor, quiet=not self.accelerator.is_main_process)
         return PhotoBatches(records, self.processor, self.recipe.augmentation.for_field(self.processor.text_field))
 
     def _validator(self, sets: dict[str, Dataset]) -> Validator:

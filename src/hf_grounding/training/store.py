@@ -96,7 +96,8 @@ class Store:
 
     def refresh(self) -> None:
         """Map the shards that are new. A damaged one is removed, and its entries are computed again."""
-        for path in sorted(set(self.folder.glob("*.shard")) - self._shards):
+        # The pattern leaves out the shards that other processes are still writing.
+        for path in sorted(set(self.folder.glob("[0-9]*.shard")) - self._shards):
             try:
                 shard = read_tensors(path, mmap=True)
             except ValueError:
