@@ -33,9 +33,19 @@ several:
   - What color are the {}?
   - What kind of {} are these?
   - Where are the {}?
-people: [How many people are there?, What are the people doing?, Who is in the picture?]
-main: [What is this?, What is shown in the picture?, What is this a photo of?]
-scene: [Where was this picture taken?, What place is this?, Is this indoors or outdoors?, What time of day is it?]
+people:
+  - How many people are there?
+  - What are the people doing?
+  - Who is in the picture?
+main:
+  - What is this?
+  - What is shown in the picture?
+  - What is this a photo of?
+scene:
+  - Where was this picture taken?
+  - What place is this?
+  - Is this indoors or outdoors?
+  - What time of day is it?
 plurals: {knife: knives, mouse: mice, sheep: sheep, bus: buses, bench: benches, couch: couches, sandwich: sandwiches,
   wine glass: wine glasses, toothbrush: toothbrushes, skis: skis, scissors: scissors}
 animals: [bird, cat, dog, horse, sheep, cow, elephant, bear, zebra, giraffe]

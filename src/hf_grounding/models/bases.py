@@ -7,11 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers.utils import cached_file, logging
+from safetensors import safe_open
+from transformers import AutoModel
+from transformers.utils import SAFE_WEIGHTS_NAME, cached_file, logging
 
-__all__ = ["State", "fetching", "pin", "quiet", "transformers_state"]
+from ..files import PathLike
+
+__all__ = ["State", "Tensors", "encoder_tensors", "fetching", "file_tensors", "pin", "quiet", "weights_file"]
 
 State = dict[str, torch.Tensor]
+Tensors = Iterator[tuple[str, torch.Tensor]]
 
 _DEFAULT_REVISIONS = {
     "google-bert/bert-base-uncased": "86b5e0934494bd15c9632b12f734a8a67f723594",
@@ -53,12 +58,26 @@ def quiet() -> Iterator[None]:
         logging.set_verbosity(verbosity)
 
 
-def transformers_state(model_class: Any, base: dict[str, Any], **hub: Any) -> State:
-    """Return the float32 tensors of a transformers base model, but for its pooler, which no model here uses."""
+def encoder_tensors(base: dict[str, Any], **hub: Any) -> Tensors:
+    """Yield the tensors of a transformers encoder, but for its pooler, which no model here uses."""
     with fetching(base), quiet():
-        model, report = model_class.from_pretrained(
+        model, report = AutoModel.from_pretrained(
             base["name"], revision=base["revision"], dtype=torch.float32, output_loading_info=True, **hub
         )
     if missing := sorted(name for name in report["missing_keys"] if not name.startswith("pooler.")):
         raise ValueError(f"The base model {base['name']} lacks the tensors {missing[:5]}.")
-    return {name: tensor for name, tensor in model.state_dict().items() if not name.startswith("pooler.")}
+    yield from ((name, tensor) for name, tensor in model.state_dict().items() if not name.startswith("pooler."))
+
+
+def file_tensors(base: dict[str, Any], **hub: Any) -> Tensors:
+    """Yield the tensors in a base model's file, one by one, so that the whole file is never in memory."""
+    with fetching(base):
+        path = weights_file(base["name"], revision=base["revision"], **hub)
+    with safe_open(path, "pt", backend="pread") as file:
+        yield from ((name, file.get_tensor(name)) for name in file.keys())  # noqa: SIM118
+
+
+def weights_file(name: PathLike, **hub: Any) -> str:
+    if (path := cached_file(name, SAFE_WEIGHTS_NAME, **hub)) is None:
+        raise FileNotFoundError(f"{name} has no {SAFE_WEIGHTS_NAME}.")
+    return path

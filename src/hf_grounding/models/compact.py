@@ -6,25 +6,23 @@ update: `up @ down` is added to the base's `NAME`.
 
 import torch
 
-from .bases import State
+from .bases import State, Tensors
 
 __all__ = ["LowRank", "expand", "shrink"]
 
 LowRank = dict[str, tuple[torch.Tensor, torch.Tensor]]
 
 
-def expand(stored: State, base: State) -> tuple[State, LowRank]:
-    """Return the whole float32 state that `stored` stands for, and its low-rank updates."""
-    stored = dict(stored)
-    low_rank = {
-        name: (stored.pop(f"{name}.up"), stored.pop(f"{name}.down"))
-        for name in base
-        if f"{name}.up" in stored and f"{name}.down" in stored
-    }
-    updated = {name: _updated(base[name], *factors) for name, factors in low_rank.items()}
+def expand(stored: State, base: Tensors, dtype: torch.dtype = torch.float32) -> tuple[State, LowRank]:
+    """Return the whole state that `stored` stands for, with the base's tensors in `dtype`, and its low-rank updates."""
+    stored, state, low_rank = dict(stored), State(), LowRank()
+    for name, tensor in base:
+        if f"{name}.up" in stored and f"{name}.down" in stored:
+            low_rank[name] = stored.pop(f"{name}.up"), stored.pop(f"{name}.down")
+            tensor = _updated(tensor, *low_rank[name])
+        state[name] = _cast(tensor, dtype)
     # A factor that found no partner or no weight stays in, to be reported as unexpected.
-    own = {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in stored.items()}
-    return base | updated | own, low_rank
+    return state | {name: _cast(tensor, torch.float32) for name, tensor in stored.items()}, low_rank
 
 
 def shrink(state: State, base: State, low_rank: LowRank, dtype: torch.dtype | None = None) -> State:
@@ -43,8 +41,12 @@ def shrink(state: State, base: State, low_rank: LowRank, dtype: torch.dtype | No
                 stored[f"{name}.up"], stored[f"{name}.down"] = low_rank[name]
                 continue
         stored[name] = tensor
-    return {name: (t.to(dtype) if dtype and t.is_floating_point() else t).clone() for name, t in stored.items()}
+    return {name: _cast(tensor, dtype).clone() for name, tensor in stored.items()}
 
 
 def _updated(weight: torch.Tensor, up: torch.Tensor, down: torch.Tensor) -> torch.Tensor:
-    return torch.addmm(weight, up.float(), down.float())
+    return torch.addmm(weight.float(), up.float(), down.float())
+
+
+def _cast(tensor: torch.Tensor, dtype: torch.dtype | None) -> torch.Tensor:
+    return tensor.to(dtype) if dtype and tensor.is_floating_point() else tensor

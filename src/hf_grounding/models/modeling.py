@@ -8,10 +8,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import nn
 from transformers import PreTrainedConfig, PreTrainedModel
-from transformers.utils import SAFE_WEIGHTS_NAME, cached_file
 
 from ..files import PathLike
-from .bases import State, quiet
+from .bases import State, Tensors, quiet, weights_file
 from .builtin import resolve_name
 from .compact import LowRank, expand, shrink
 from .shim import ShimMixin
@@ -47,8 +46,8 @@ class GroundingModel(ShimMixin, PreTrainedModel):
         self.low_rank: LowRank = {}
 
     @classmethod
-    def base_state(cls, config: Any, **hub: Any) -> State:
-        """Return the tensors of `config.base_models`, under this model's names."""
+    def base_tensors(cls, config: Any, **hub: Any) -> Tensors:
+        """Yield the tensors of `config.base_models`, under this model's names."""
         raise NotImplementedError
 
     def backbones(self) -> dict[str, list[nn.Module]]:
@@ -80,14 +79,21 @@ class GroundingModel(ShimMixin, PreTrainedModel):
         if restore_buffers := getattr(module, "init_non_persistent_buffers", None):  # timm's; empty after a load
             restore_buffers()
 
+    def _untied_state(self) -> State:
+        return {name: tensor for name, tensor in self.state_dict().items() if name not in self.all_tied_weights_keys}
+
     @classmethod
     def _on_bases(cls, config_fields: dict[str, Any], **fixed: Any) -> Self:
         """Build an untrained model and load its base models into it."""
         if unknown := sorted(config_fields.keys() - cls.config_class.__dataclass_fields__.keys()):
             raise ValueError(f"{cls.config_class.__name__} has no field {unknown}.")
         model = cls(cls.config_class(**config_fields | fixed))
-        if unused := model.load_state_dict(cls.base_state(model.config), strict=False).unexpected_keys:
-            raise ValueError(f"The base models do not fit this config: no place for {unused[:5]}.")
+        base = dict(cls.base_tensors(model.config))
+        wanted = {name for name in model._untied_state() if name.split(".")[0] in model.config.base_models}
+        shapes = {name: tensor.shape for name, tensor in model.state_dict().items()}
+        if odd := sorted(wanted ^ base.keys()) or [name for name in base if base[name].shape != shapes[name]]:
+            raise ValueError(f"The base models do not fit this config, as in {odd[:3]}.")
+        model.load_state_dict(base, strict=False)
         return model.eval()
 
     @classmethod
@@ -106,7 +112,7 @@ class GroundingModel(ShimMixin, PreTrainedModel):
         try:
             if name and config.compact_tensors:
                 source, config = None, copy.deepcopy(config)
-                kwargs["state_dict"], low_rank = cls._read_compact(name, config, hub)
+                kwargs["state_dict"], low_rank = cls._read_compact(name, config, hub, kwargs.get("dtype"))
                 config.compact_tensors = 0
             kwargs |= {"config": config, "output_loading_info": True, "ignore_mismatched_sizes": True}
             with quiet():
@@ -122,17 +128,15 @@ class GroundingModel(ShimMixin, PreTrainedModel):
         return (model, report) if wants_report else model
 
     @classmethod
-    def _read_compact(cls, name: PathLike, config: Any, hub: dict[str, Any]) -> tuple[State, LowRank]:
-        path = cached_file(name, SAFE_WEIGHTS_NAME, **hub)
-        if path is None:
-            raise FileNotFoundError(f"{name} has no {SAFE_WEIGHTS_NAME}.")
-        stored = load_file(path)
+    def _read_compact(cls, name: PathLike, config: Any, hub: dict[str, Any], dtype: Any) -> tuple[State, LowRank]:
+        stored = load_file(weights_file(name, **hub), backend="pread")
         if len(stored) != config.compact_tensors:  # else a lost update would quietly leave the base's weight
             raise ValueError(
                 f"The weights of {name} do not fit its config: {len(stored)} tensors in place of "
                 f"{config.compact_tensors}, so some are missing or unexpected."
             )
-        return expand(stored, cls.base_state(config, **{key: hub[key] for key in _ANY_REPO if key in hub}))
+        base = cls.base_tensors(config, **{key: hub[key] for key in _ANY_REPO if key in hub})
+        return expand(stored, base, dtype if isinstance(dtype, torch.dtype) else torch.float32)
 
     def save_pretrained(
         self,
@@ -146,8 +150,8 @@ class GroundingModel(ShimMixin, PreTrainedModel):
         if compact:
             if not self.config.base_models:
                 raise ValueError("This model was not built from pretrained backbones, so it has no compact form.")
-            state = kwargs.get("state_dict") or self.state_dict()
-            kwargs["state_dict"] = shrink(state, self.base_state(self.config), self.low_rank, compact_dtype)
+            state = kwargs.get("state_dict") or self._untied_state()
+            kwargs["state_dict"] = shrink(state, dict(self.base_tensors(self.config)), self.low_rank, compact_dtype)
             self.config.compact_tensors = len(kwargs["state_dict"])
         try:
             super().save_pretrained(save_directory, *args, **kwargs | {"save_original_format": False})

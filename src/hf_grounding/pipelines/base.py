@@ -11,7 +11,7 @@ from PIL import Image
 from transformers import AutoModel, Pipeline
 
 from ..files import PathLike
-from ..hardware import fastest_dtype
+from ..hardware import best_device, fastest_dtype
 from ..models.processing import pair
 from ..photos import Photo, load_photo
 
@@ -35,8 +35,12 @@ class PipelineModel(AutoModel):
 
     @classmethod
     def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:
-        model = AutoModel.from_pretrained(*args, **kwargs)
-        model.precision_is_open = kwargs.get("dtype", "auto") == "auto"
+        is_open = kwargs.get("dtype", "auto") == "auto"
+        # Loading in the likely precision needs less memory than casting once the device is known.
+        model = AutoModel.from_pretrained(
+            *args, **kwargs | ({"dtype": fastest_dtype(best_device())} if is_open else {})
+        )
+        model.precision_is_open = is_open
         return model
 
 

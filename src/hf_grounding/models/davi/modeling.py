@@ -9,7 +9,7 @@ from torch.nn import functional
 from transformers import BlipConfig, BlipForQuestionAnswering
 from transformers.utils import ModelOutput, can_return_tuple
 
-from ..bases import State, pin, transformers_state
+from ..bases import State, Tensors, file_tensors, pin
 from ..modeling import GroundingModel, check_inputs, rows_of
 from .blip import AnswerDecoder, build_blip, encode_photo, encode_question
 from .configuration import DaVIConfig
@@ -60,9 +60,10 @@ class DaVIModel(GroundingModel):
         return cls._on_bases(config_fields, blip_config=blip_config, base_models={"blip": base})
 
     @classmethod
-    def base_state(cls, config: Any, **hub: Any) -> State:
-        state = transformers_state(BlipForQuestionAnswering, config.base_models["blip"], **hub)
-        return {f"blip.{name}": tensor for name, tensor in state.items()}
+    def base_tensors(cls, config: Any, **hub: Any) -> Tensors:
+        for name, tensor in file_tensors(config.base_models["blip"], **hub):
+            if name not in BlipForQuestionAnswering._tied_weights_keys and not name.endswith(".position_ids"):
+                yield f"blip.{name}", tensor
 
     def backbones(self) -> dict[str, list[nn.Module]]:
         return {"vision": [self.blip.vision_model], "text": [self.blip.text_encoder, self.blip.text_decoder]}

@@ -50,8 +50,7 @@ class Spread(nn.Module):
 
     def forward(self, grid: torch.Tensor, looks: torch.Tensor) -> torch.Tensor:
         cells = self.norm(grid).flatten(1, 2)
-        query, key, value = (each[:, None].to(cells.dtype) for each in (looks * self.log_sharpness.exp(), looks, cells))
-        alike = functional.scaled_dot_product_attention(query, key, value, scale=1.0)[:, 0]
+        alike = (looks * self.log_sharpness.exp() @ looks.mT).softmax(-1) @ cells
         grid = grid + (self.alike(alike) + self.whole(cells.amax(1, keepdim=True))).view_as(grid)
         return grid + self.near(self.near_norm(grid).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 

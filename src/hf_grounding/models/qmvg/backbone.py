@@ -8,10 +8,10 @@ from torch import nn
 from torch.nn import functional
 from transformers import AutoConfig, AutoModel
 
-from ..bases import State, pin, transformers_state
+from ..bases import State, Tensors, encoder_tensors, pin
 from ..modeling import GroundingModel, rows_of
 from .guidance import Gate
-from .swin import build_swin, run_stage, swin_state
+from .swin import build_swin, run_stage, swin_tensors
 
 __all__ = ["GuidedModel", "Projection"]
 
@@ -69,12 +69,12 @@ class GuidedModel(GroundingModel):
         return cls._on_bases(config_fields, text_config=text_config, vision_model=vision_model, base_models=bases)
 
     @classmethod
-    def base_state(cls, config: Any, **hub: Any) -> State:
+    def base_tensors(cls, config: Any, **hub: Any) -> Tensors:
         parts = {
-            "text_encoder": transformers_state(AutoModel, config.base_models["text_encoder"], **hub),
-            "swin": swin_state(config, config.base_models["swin"], **hub),
+            "text_encoder": encoder_tensors(config.base_models["text_encoder"], **hub),
+            "swin": swin_tensors(config, config.base_models["swin"], **hub),
         }
-        return {f"{part}.{name}": tensor for part, state in parts.items() for name, tensor in state.items()}
+        return ((f"{part}.{name}", tensor) for part, tensors in parts.items() for name, tensor in tensors)
 
     def backbones(self) -> dict[str, list[nn.Module]]:
         return {"vision": [self.swin], "text": [self.text_encoder]}

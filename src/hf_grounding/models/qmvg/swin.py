@@ -5,15 +5,34 @@ from typing import Any
 
 import timm
 import torch
-from safetensors.torch import load_file
+from timm.models.swin_transformer import WindowAttention
 from torch import nn
-from transformers.utils import cached_file
+from torch.nn import functional
 
-from ..bases import State, fetching
+from ..bases import Tensors, file_tensors
 
-__all__ = ["build_swin", "run_stage", "swin_state"]
+__all__ = ["build_swin", "run_stage", "swin_tensors"]
 
 _UNUSED = ("norm.", "head.")
+
+
+class AlignedWindowAttention(WindowAttention):
+    """timm's window attention, with the keys padded to a multiple of 16.
+
+    A window's 49 keys fill no whole number of vector registers. On a CPU, 64 with 15 masked take half the time.
+    """
+
+    def forward(self, x: torch.Tensor, mask: torch.Tensor | None = None) -> torch.Tensor:
+        if not x.is_cpu:
+            return super().forward(x, mask)
+        spare = -x.shape[1] % 16
+        query, key, value = self.qkv(x).unflatten(-1, (3, self.num_heads, -1)).permute(2, 0, 3, 1, 4)
+        key, value = (functional.pad(each, (0, 0, 0, spare)) for each in (key, value))
+        bias = self._get_rel_pos_bias() if mask is None else self._get_rel_pos_bias() + mask[:, None]
+        bias = functional.pad(bias.to(query.dtype), (0, spare), value=-torch.inf)  # [1 or windows, heads, 49, 64]
+        scores = (query * self.scale @ key.mT).unflatten(0, (-1, len(bias))).add_(bias).flatten(0, 1)
+        mixed = self.attn_drop(scores.softmax(-1)) @ value
+        return self.proj_drop(self.proj(mixed.transpose(1, 2).flatten(2)))
 
 
 def build_swin(config: Any) -> Any:
@@ -22,6 +41,9 @@ def build_swin(config: Any) -> Any:
         raise ValueError(f"vision_model must be one of timm's Swin models, not {config.vision_model!r}.")
     swin: Any = timm.create_model(config.vision_model, img_size=config.image_size, num_classes=0, **config.vision_args)
     swin.norm = swin.head = nn.Identity()
+    for module in swin.modules():
+        if type(module) is WindowAttention:
+            module.__class__ = AlignedWindowAttention
     if config.image_size % (stride := swin.feature_info[-1]["reduction"]):
         raise ValueError(f"image_size must be a multiple of {stride}, not {config.image_size}.")
     return swin
@@ -36,12 +58,10 @@ def run_stage(swin: Any, index: int, inputs: torch.Tensor) -> torch.Tensor:
     return swin.stages[index](inputs.permute(0, 3, 1, 2) if index else inputs).permute(0, 2, 3, 1)  # swinv2_cr
 
 
-def swin_state(config: Any, base: dict[str, Any], **hub: Any) -> State:
-    """Return the pretrained tensors that `build_swin(config)` takes."""
-    with fetching(base):
-        path = cached_file(base["name"], "model.safetensors", revision=base["revision"], **hub)
+def swin_tensors(config: Any, base: dict[str, Any], **hub: Any) -> Tensors:
+    """Yield the pretrained tensors that `build_swin(config)` takes."""
     with torch.device("meta"):
         swin = build_swin(config)
     family: Any = inspect.getmodule(swin)
-    state = {name: tensor for name, tensor in load_file(path).items() if not name.startswith(_UNUSED)}
-    return family.checkpoint_filter_fn(state, swin)  # timm's own renaming, and resizing to our windows
+    state = {name: tensor for name, tensor in file_tensors(base, **hub) if not name.startswith(_UNUSED)}
+    yield from family.checkpoint_filter_fn(state, swin).items()  # timm renames them, and resizes them to our windows
