@@ -107,7 +107,11 @@ def test_labels_cover_the_same_pixels_as_the_upright_photo(orientation, embedded
     }
     for record in check_records(records_from(row | label for label in labels), "question"):
         photo = load_photo(record["image"])
-        assert np.array_equal(annotation(record, photo.size)["mask"], photo.convert("L"))
+        found = annotation(record, photo.size)
+        if record["box"]:
+            assert found == {"box": list(photo.getbbox())}
+        else:
+            assert np.array_equal(found["mask"], photo.convert("L"))
 
 
 @pytest.mark.parametrize("kind", ["1", "L", "ones", "I;16", "palette", "RGB", "cutout", "JPEG"])

@@ -19,7 +19,10 @@ def expand(stored: State, base: Tensors, dtype: torch.dtype = torch.float32) -> 
     for name, tensor in base:
         if f"{name}.up" in stored and f"{name}.down" in stored:
             low_rank[name] = stored.pop(f"{name}.up"), stored.pop(f"{name}.down")
-            tensor = _updated(tensor, *low_rank[name])
+            up, down = low_rank[name]
+            if (len(up), *down.shape[1:]) != tensor.shape or up.shape[1:] != down.shape[:1]:
+                raise ValueError(f"The checkpoint's update of {name} does not fit the base model's weight.")
+            tensor = _updated(tensor, up, down)
         state[name] = _cast(tensor, dtype)
     # A factor that found no partner or no weight stays in, to be reported as unexpected.
     return state | {name: _cast(tensor, torch.float32) for name, tensor in stored.items()}, low_rank

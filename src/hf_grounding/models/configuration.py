@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from huggingface_hub.errors import StrictDataclassError
 from transformers import PreTrainedConfig
 
 from .shim import SHIM, ShimMixin
@@ -31,11 +32,7 @@ class GroundingConfig(ShimMixin, PreTrainedConfig):
     max_text_length: int = 40
 
     def __post_init__(self, **kwargs: Any) -> None:
-        if self.format_version > FORMAT_VERSION:
-            raise ValueError(
-                f"This checkpoint has format version {self.format_version}, and this hf_grounding reads up to "
-                f"{FORMAT_VERSION}. Upgrade hf_grounding."
-            )
+        self.require_positive("image_size", "max_text_length")
         self.base_models = self.base_models or {}
         family = type(self).__name__.removesuffix("Config")
         kwargs["auto_map"] = {f"Auto{part}": f"{SHIM}.{family}{part}" for part in ("Config", "Model", "Processor")}
@@ -43,9 +40,17 @@ class GroundingConfig(ShimMixin, PreTrainedConfig):
 
     @classmethod
     def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
+        if (version := config_dict.get("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
+            raise ValueError(
+                f"This checkpoint has format version {version}, and this hf_grounding reads up to {FORMAT_VERSION}. "
+                "Upgrade hf_grounding."
+            )
         if (found := config_dict.get("model_type", cls.model_type)) != cls.model_type:
             raise ValueError(f"This checkpoint holds a {found!r} model, not a {cls.model_type!r} one.")
-        return super().from_dict(config_dict, **kwargs)
+        try:
+            return super().from_dict(config_dict, **kwargs)
+        except StrictDataclassError as error:
+            raise ValueError(f"This checkpoint's config is not valid: {' '.join(str(error).split())}") from error
 
     def require_positive(self, *fields: str) -> None:
         for field in fields:

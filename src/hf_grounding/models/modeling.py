@@ -62,6 +62,11 @@ class GroundingModel(ShimMixin, PreTrainedModel):
         """Return what `forward(features=...)` needs in place of the pixels: tensors per photo, and tensors per row."""
         raise NotImplementedError
 
+    @property
+    def dtype(self) -> torch.dtype:
+        """The backbones' precision. The heads' may be higher."""
+        return next(self.backbones()["vision"][0].parameters()).dtype
+
     def set_precision(self, dtype: torch.dtype) -> Self:
         """Cast the backbones, where the time goes, to `dtype`. The heads stay as they are."""
         for modules in self.backbones().values():

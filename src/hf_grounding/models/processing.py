@@ -63,6 +63,8 @@ class GroundingProcessor(ShimMixin, ProcessorMixin):
     photo_keys: tuple[str, ...]  # the outputs that have an entry per photo; all others have one per row
 
     def __init__(self, tokenizer: Any, image_size: int = 640, max_text_length: int = 40) -> None:
+        if len(tokenizer) <= len(tokenizer.all_special_ids):  # what transformers builds when the files are missing
+            raise ValueError(f"The tokenizer of {tokenizer.name_or_path} has no vocabulary: is tokenizer.json there?")
         super().__init__(tokenizer)
         self.image_size = image_size
         self.max_text_length = max_text_length

@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -20,7 +21,10 @@ __all__ = ["GroundingPipeline", "PipelineModel", "Prediction"]
 Prediction = dict[str, Any]
 """A "box" `[x0, y0, x1, y1]` and a "score"; for questions also a "mask" and an "answer"; "truncated" for a cut text."""
 
-_BATCH_SIZES = {"cpu": 4}
+Groups = Iterator[tuple[Photo, Iterator[str]]]
+
+_FILES = str | os.PathLike | dict
+_CPU_BATCH_SIZE = 4
 _ACCELERATOR_BATCH_SIZE = 16
 
 
@@ -28,6 +32,13 @@ class Row(NamedTuple):
     photo: Image.Image
     text: str
     truncated: bool
+
+
+@dataclass(eq=False)
+class _InMemory:
+    """A key that equals no other."""
+
+    photo: Photo
 
 
 class PipelineModel(AutoModel):
@@ -71,21 +82,20 @@ class GroundingPipeline(Pipeline):
             raise TypeError(f"Unknown arguments {sorted(named)}: this pipeline takes a photo and `{field}`.")
         if text is None:
             single = isinstance(image, dict) or not isinstance(image, Iterable)
-            pairs: Iterable[tuple[Photo, str]] = map(self._unpack, [image] if single else image)
+            groups = _by_file(map(self._unpack, [image] if single else image))
         else:
-            photos, texts, index = pair(image, text)
-            single = isinstance(text, str) and photos[0] is image
-            pairs = zip((photos[i] for i in index), texts, strict=True)
-        results = [self._as_transformers(each) for each in self._run(self._rows(pairs, strict=True), batch_size)]
+            single = isinstance(text, str) and pair(image, text)[0][0] is image
+            groups = _by_photo(image, text)
+        results = [self._as_transformers(each) for each in self._run(self._rows(groups, strict=True), batch_size)]
         return results[0] if single else results
 
     def predict(self, photo: Photo, texts: Sequence[str]) -> list[Prediction]:
         """Return a prediction for each text about one photo."""
-        return list(self._run(self._rows(((photo, text) for text in pair(photo, texts)[1]), strict=True)))
+        return list(self._run(self._rows(_by_photo(photo, texts), strict=True)))
 
     def stream(self, pairs: Iterable[tuple[Photo, str]], batch_size: int | None = None) -> Iterator[Prediction]:
         """Yield a prediction for each photo and text, in order, or `{"error": why}` where one cannot be read."""
-        return self._run(self._rows(pairs, strict=False), batch_size)
+        return self._run(self._rows(_by_file(pairs), strict=False), batch_size)
 
     def save_pretrained(self, save_directory: PathLike, **kwargs: Any) -> None:
         """Save the model and the processor. The stock method would copy our source and omit the processor."""
@@ -98,22 +108,30 @@ class GroundingPipeline(Pipeline):
             raise ValueError(f"Give a photo and `{field}=...`, or records with the keys 'image' and {field!r}.")
         return record["image"], record[field]
 
-    def _rows(self, pairs: Iterable[tuple[Photo, str]], strict: bool) -> Iterator[Row | Prediction]:
-        """Check each pair and decode its photo, once for a run of rows that name the same file."""
-        last: tuple[Any, Image.Image] | None = None
-        for source, text in pairs:
-            try:
-                truncated = len(self.processor.tokenize(text)) > self.processor.max_text_length
-                if last is None or not _same_photo(source, last[0]):
-                    last = source, load_photo(source)
-                yield Row(last[1], text, truncated)
-            except (OSError, ValueError) as error:
-                if strict:
-                    raise
-                yield {"error": str(error)}
+    def _rows(self, groups: Groups, strict: bool) -> Iterator[Row | Prediction]:
+        """Check each text, and decode each photo once."""
+        for source, texts in groups:
+            photo = None
+            for text in texts:
+                try:
+                    truncated = len(self.processor.tokenize(text)) > self.processor.max_text_length
+                    if photo is None:  # a video reader may refill the same PIL image before the batch has run
+                        photo = load_photo(source)
+                        photo = photo.copy() if photo is source else photo
+                    yield Row(photo, text, truncated)
+                except (OSError, ValueError) as error:
+                    if strict:
+                        raise
+                    yield {"error": str(error)}
 
     def _run(self, rows: Iterator[Row | Prediction], batch_size: int | None = None) -> Iterator[Prediction]:
-        size = batch_size or self._batch_size or _BATCH_SIZES.get(self.device.type, _ACCELERATOR_BATCH_SIZE)
+        size = (
+            batch_size
+            or self._batch_size
+            or (_CPU_BATCH_SIZE if self.device.type == "cpu" else _ACCELERATOR_BATCH_SIZE)
+        )
+        if size < 1:
+            raise ValueError(f"batch_size must be at least 1, not {size}.")
         while batch := list(itertools.islice(rows, size)):
             readable = [row for row in batch if isinstance(row, Row)]
             results = iter(self.run_single(readable, {}, {}, {}) if readable else ())
@@ -148,5 +166,13 @@ class GroundingPipeline(Pipeline):
         return prediction | {"box": box and dict(zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True))}
 
 
-def _same_photo(one: Any, other: Any) -> bool:
-    return one is other or (type(one) is type(other) and isinstance(one, str | dict | os.PathLike) and one == other)
+def _by_photo(images: Any, text: Any) -> Groups:
+    photos, texts, index = pair(images, text)
+    for number, rows in itertools.groupby(zip(index, texts, strict=True), lambda row: row[0]):
+        yield photos[number], (text for _, text in rows)
+
+
+def _by_file(pairs: Iterable[tuple[Photo, str]]) -> Groups:
+    """Join neighbouring rows that name the same file. Pixels in memory may have changed, so they are never joined."""
+    for key, rows in itertools.groupby(pairs, lambda row: row[0] if isinstance(row[0], _FILES) else _InMemory(row[0])):
+        yield key.photo if isinstance(key, _InMemory) else key, (text for _, text in rows)

@@ -100,7 +100,7 @@ class AnswerDecoder:
     @torch.no_grad()
     def generate(self, max_length: int) -> tuple[torch.Tensor, torch.Tensor]:
         """Return the greedy answers `[rows, tokens]`, and the probability of each as a whole."""
-        tokens, sequence = self.start, []
+        tokens, sequence = self.start, list[torch.Tensor]()
         done, scores = torch.zeros_like(tokens, dtype=torch.bool), torch.ones_like(tokens, dtype=torch.float32)
         while len(sequence) < max_length and not done.all():
             probability, tokens = self.step(tokens).softmax(-1).max(-1)

@@ -40,7 +40,7 @@ class DaVIConfig(GroundingConfig):
     mask_weight: float | int = 1.0
 
     def __post_init__(self, **kwargs: Any) -> None:
-        self.require_positive("image_size", "hidden_size", "num_heads", "num_layers", "max_answer_length")
+        self.require_positive("hidden_size", "num_heads", "num_layers", "max_answer_length")
         super().__post_init__(**kwargs)
         vision = self.blip_config.vision_config  # type: ignore[union-attr]
         depth = vision.num_hidden_layers

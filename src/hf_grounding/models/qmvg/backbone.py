@@ -84,7 +84,7 @@ class GuidedModel(GroundingModel):
         self.swin.set_grad_checkpointing(enable)
 
     def cached_modules(self) -> list[nn.Module]:
-        readers = [self.text_encoder, self.guide] if self._text_steers_swin() else []
+        readers: list[Any] = [self.text_encoder, self.guide] if self._text_steers_swin() else []
         return [self.swin, *self.gates[:-1], *readers]
 
     def extract_features(
@@ -100,7 +100,8 @@ class GuidedModel(GroundingModel):
         return {}, self.run_swin(pixel_values, self.read(input_ids, attention_mask)[1], image_index)[0]
 
     def _text_steers_swin(self) -> bool:
-        return not all(gate.is_identity() for gate in self.gates[:-1])
+        inner: Any = self.gates[:-1]
+        return not all(gate.is_identity() for gate in inner)
 
     def extract_text_features(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> State:
         """Return further `features` that stand in for a frozen text encoder. They depend on the text alone."""

@@ -36,7 +36,7 @@ class GuidedConfig(GroundingConfig):
 
     def __post_init__(self, **kwargs: Any) -> None:
         self.vision_args = self.vision_args or {}
-        self.require_positive("image_size", "rank", "guide_size", "reduction")
+        self.require_positive("rank", "guide_size", "reduction")
         super().__post_init__(**kwargs)
 
 
