@@ -4,7 +4,16 @@ from setuptools import find_packages, setup
 
 TRAIN = ["peft>=0.22", "jsonargparse[signatures]>=5", "matplotlib>=3.9", "xxhash>=3"]
 DEMO = ["gradio>=6.34,<7"]
-TEST = ["pytest>=8", "hypothesis>=6", "playwright>=1.50", "psutil>=6", "ruff>=0.17,<0.18", "mypy>=2.5,<2.6"]
+EXPORT = ["onnx>=1.20", "onnxscript>=0.7", "openvino>=2026"]
+TEST = [
+    "onnxruntime>=1.24",
+    "pytest>=8",
+    "hypothesis>=6",
+    "playwright>=1.50",
+    "psutil>=6",
+    "ruff>=0.17,<0.18",
+    "mypy>=2.5,<2.6",
+]
 
 setup(
     name="hf-grounding",
@@ -46,6 +55,6 @@ setup(
         "filelock>=3",
         "pycocotools>=2.0.8",
     ],
-    extras_require={"train": TRAIN, "demo": DEMO, "test": TRAIN + DEMO + TEST},
+    extras_require={"train": TRAIN, "demo": DEMO, "export": EXPORT, "test": TRAIN + DEMO + EXPORT + TEST},
     entry_points={"console_scripts": ["hf-grounding = hf_grounding.cli:main"]},
 )

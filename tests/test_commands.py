@@ -32,13 +32,15 @@ def test_ground_says_what_is_absent_and_what_was_cut(run, photo):
     assert "text 3 was cut" in err and "\x1b" not in out
 
 
-def test_ask_writes_masks_only_beside_an_output(run, tiny_davi, photo, tmp_path):
+@pytest.mark.parametrize("options", [[], ["--output", "masked.png"]])
+def test_ask_gives_the_answer_and_a_mask_file(run, tiny_davi, photo, tmp_path, monkeypatch, options):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     (wanted,) = load_pipeline(tiny_davi).predict(photo, ["what"])
-    assert json.loads(run("ask", photo, "what", "--model", tiny_davi, "--json")[1]) == wanted | {"mask": None}
     assert f"what: {wanted['answer']}, score" in run("ask", photo, "what", "--model", tiny_davi)[1]
     assert list(tmp_path.iterdir()) == []
-    found = json.loads(run("ask", photo, "what", "--model", tiny_davi, "--json", "--output", "masked.png")[1])
-    assert Image.open(found["mask"]).tobytes() == wanted["mask"].tobytes()
+    found = json.loads(run("ask", photo, "what", "--model", tiny_davi, "--json", *options)[1])
+    assert Image.open(found.pop("mask")).tobytes() == wanted.pop("mask").tobytes()
+    assert found == wanted
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,13 @@ import math
 import textwrap
 import unicodedata
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageChops, ImageDraw, ImageFont, ImageOps
 
+from .files import PathLike, atomic_path, refuse_overwrite
 from .pipelines import ABSENT_BELOW
 
 Box = Sequence[float]
@@ -194,3 +196,16 @@ def _shorten(text: str, note: str, font: Font, width: int) -> str:
     """As much of `text` as fits in `width` pixels with `note` after it; nothing if not even the note fits."""
     cuts = [text, *(text[:end].rstrip() + "..." for end in range(len(text) - 1, -1, -1))]
     return next((cut + note for cut in cuts if font.getlength(cut + note) <= width), "")
+
+
+def check_picture(path: Path | None, *inputs: PathLike) -> None:
+    """Refuse a picture's name before any work is done: one of the `inputs`, or of no known format."""
+    if path is not None:
+        refuse_overwrite(path, *inputs)
+        if Image.registered_extensions().get(path.suffix.lower()) not in Image.SAVE:
+            raise ValueError(f"Cannot write a picture called {path}: end its name with .png or .jpg.")
+
+
+def save_picture(picture: Image.Image, path: Path) -> None:
+    with atomic_path(path) as temporary:
+        picture.save(temporary)

@@ -13,7 +13,7 @@ import pillow_heif
 import torch
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-__all__ = ["MAX_PIXELS", "SAMPLES", "Photo", "load_photo", "photo_size"]
+__all__ = ["MAX_PIXELS", "SAMPLES", "Photo", "load_photo", "opened", "photo_size"]
 
 Photo = str | os.PathLike[str] | Image.Image | np.ndarray | torch.Tensor | Mapping[str, Any]
 """A path, a PIL image, an array, or the `{"path", "bytes"}` of an undecoded `datasets.Image`. Never a URL."""
@@ -30,7 +30,7 @@ def load_photo(photo: Photo) -> Image.Image:
     """Return `photo` as a viewer shows it: upright, 8-bit RGB, its first frame, on white where it is transparent."""
     if isinstance(photo, np.ndarray | torch.Tensor):
         return _to_rgb(_from_array(photo))
-    with _opened(photo) as image:
+    with opened(photo) as image:
         image.load()
         upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
         return _to_rgb(image if upright else ImageOps.exif_transpose(image))
@@ -40,14 +40,14 @@ def photo_size(photo: Photo) -> tuple[int, int]:
     """Return the `(width, height)` of the upright photo, from its header where the format allows."""
     if isinstance(photo, np.ndarray | torch.Tensor):
         return _from_array(photo).size
-    with _opened(photo) as image:
+    with opened(photo) as image:
         # Pillow itself reports a TIFF's upright size.
         sideways = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         return (image.height, image.width) if sideways else image.size
 
 
 @contextmanager
-def _opened(photo: Photo) -> Iterator[Image.Image]:
+def opened(photo: Photo) -> Iterator[Image.Image]:
     """Open a photo without decoding it. Whatever goes wrong in the block is reported under the photo's name."""
     if isinstance(photo, Image.Image):
         with _blaming(getattr(photo, "filename", "") or "the PIL image"):

@@ -104,11 +104,12 @@ def test_the_wrong_model_is_named(tuned, tiny_davi, tmp_path):
         load_model(tmp_path)
 
 
-def test_a_checkpoint_without_its_tokenizer_is_refused(tiny_qmvg, tmp_path):
-    folder = shutil.copytree(tiny_qmvg, tmp_path / "copy")
-    (folder / "tokenizer.json").unlink()
-    with pytest.raises(ValueError, match="tokenizer"):
-        load_processor(folder)
+@pytest.mark.parametrize("file", ["tokenizer.json", "processor_config.json"])
+@pytest.mark.parametrize("damage", [os.remove, lambda path: os.truncate(path, 30)])
+def test_a_missing_or_cut_processor_file_is_named(tiny_qmvg, tmp_path, file, damage):
+    damage(shutil.copytree(tiny_qmvg, tmp_path / "copy") / file)
+    with pytest.raises((ValueError, OSError), match=file.removesuffix(".json")):
+        load_processor(tmp_path / "copy")
 
 
 def test_a_misspelt_field_is_refused(tuned, tmp_path):

@@ -9,7 +9,7 @@ from transformers.utils import logging
 
 __all__ = ["main"]
 
-COMMANDS = ["ground", "ask", "predict", "evaluate", "get", "demo", "push"]
+COMMANDS = ["ground", "ask", "predict", "evaluate", "get", "demo", "push", "export"]
 _EXTRAS = {"gradio": "demo", "onnx": "export", "onnxscript": "export", "openvino": "export"}
 
 

@@ -1,6 +1,6 @@
 """Answer questions about a photo, and show the evidence.
 
-With both --json and --output, each mask is also saved beside the picture, and "mask" is its path.
+With --json, "mask" is the path of a PNG: beside the --output picture, or else in a new temporary folder.
 """
 
 import argparse
@@ -19,6 +19,5 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _in_words(prediction: Prediction) -> str:
-    evidence = f"evidence in {box_in_words(prediction)}" if prediction["box"] else "no evidence found"
     answer = f"{prediction['answer']}, " if "answer" in prediction else ""
-    return f"{answer}score {prediction['score']:.2f}, {evidence}"
+    return f"{answer}score {prediction['score']:.2f}, evidence in {box_in_words(prediction)}"

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from PIL import Image
 
-from ..drawing import is_absent
+from ..drawing import check_picture, is_absent, save_picture
 from ..pipelines import Prediction
-from .single import add_photo_arguments, box_in_words, check_picture, run_on_photo, save_picture
+from .single import add_photo_arguments, box_in_words, run_on_photo
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

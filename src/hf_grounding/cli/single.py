@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+import tempfile
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -10,14 +11,13 @@ from typing import Any
 
 from PIL import Image
 
-from ..drawing import draw_predictions
-from ..files import atomic_path, refuse_overwrite
+from ..drawing import check_picture, draw_predictions, save_picture
 from ..models.processing import TextCutWarning
 from ..photos import load_photo
 from ..pipelines import DEFAULT_MODELS, Prediction
 from .options import add_model_options, pipeline_from
 
-__all__ = ["add_photo_arguments", "box_in_words", "check_picture", "run_on_photo", "save_picture"]
+__all__ = ["add_photo_arguments", "box_in_words", "run_on_photo"]
 
 
 def add_photo_arguments(parser: argparse.ArgumentParser, task: str, text_name: str) -> None:
@@ -41,8 +41,8 @@ def run_on_photo(args: argparse.Namespace, in_words: Callable[[Prediction], str]
     for number, (text, prediction) in enumerate(zip(args.texts, predictions, strict=True), 1):
         if prediction.get("truncated"):
             print(f"note: text {number} was cut to its first {pipe.processor.max_text_length} tokens", file=sys.stderr)
-        if "mask" in prediction:  # only `--output` lets the command write files
-            prediction["mask"] = _save_mask(prediction["mask"], args, number) if args.json and args.output else None
+        if args.json and "mask" in prediction:
+            prediction["mask"] = _save_mask(prediction["mask"], args, number)
         printable = "".join(each if each.isprintable() else " " for each in text)
         print(json.dumps(prediction) if args.json else f"{printable}: {in_words(prediction)}")
     return pipe, photo
@@ -52,21 +52,9 @@ def box_in_words(prediction: Prediction) -> str:
     return f"box {[round(value) for value in prediction['box']]}"
 
 
-def check_picture(path: Path | None, photo: str) -> None:
-    """Refuse a picture's name before any work is done."""
-    if path is not None:
-        refuse_overwrite(path, photo)
-        if Image.registered_extensions().get(path.suffix.lower()) not in Image.SAVE:
-            raise ValueError(f"Cannot write a picture called {path}: end its name with .png or .jpg.")
-
-
-def save_picture(picture: Image.Image, path: Path) -> None:
-    with atomic_path(path) as temporary:
-        picture.save(temporary)
-
-
 def _save_mask(mask: Image.Image, args: argparse.Namespace, number: int) -> str:
-    path = args.output.with_name(f"{args.output.stem}-mask-{number}.png")
+    picture = args.output or Path(tempfile.mkdtemp(prefix="hf-grounding-"), "photo")
+    path = picture.with_name(f"{picture.stem}-mask-{number}.png").absolute()
     check_picture(path, args.photo)
     save_picture(mask, path)
     return str(path)

@@ -1,6 +1,8 @@
 """What every model's config holds."""
 
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
 
 from huggingface_hub.errors import StrictDataclassError
 from transformers import PreTrainedConfig
@@ -10,6 +12,14 @@ from .shim import SHIM, ShimMixin
 __all__ = ["FORMAT_VERSION", "GroundingConfig"]
 
 FORMAT_VERSION = 1
+
+
+@contextmanager
+def _typed() -> Iterator[None]:
+    try:
+        yield
+    except StrictDataclassError as error:
+        raise ValueError(f"The model's config is not valid: {' '.join(str(error).split())}") from error
 
 
 class GroundingConfig(ShimMixin, PreTrainedConfig):
@@ -47,10 +57,20 @@ class GroundingConfig(ShimMixin, PreTrainedConfig):
             )
         if (found := config_dict.get("model_type", cls.model_type)) != cls.model_type:
             raise ValueError(f"This checkpoint holds a {found!r} model, not a {cls.model_type!r} one.")
-        try:
+        with _typed():
             return super().from_dict(config_dict, **kwargs)
-        except StrictDataclassError as error:
-            raise ValueError(f"This checkpoint's config is not valid: {' '.join(str(error).split())}") from error
+
+    @classmethod
+    def from_fields(cls, **fields: Any) -> Self:
+        """Build a config. A misspelt field, which transformers would ignore, is an error."""
+        cls.check_fields(fields)
+        with _typed():
+            return cls(**fields)
+
+    @classmethod
+    def check_fields(cls, names: Iterable[str]) -> None:
+        if unknown := sorted(set(names) - cls.__dataclass_fields__.keys()):
+            raise ValueError(f"{cls.__name__} has no field {', '.join(unknown)}.")
 
     def require_positive(self, *fields: str) -> None:
         for field in fields:

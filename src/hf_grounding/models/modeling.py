@@ -90,9 +90,7 @@ class GroundingModel(ShimMixin, PreTrainedModel):
     @classmethod
     def _on_bases(cls, config_fields: dict[str, Any], **fixed: Any) -> Self:
         """Build an untrained model and load its base models into it."""
-        if unknown := sorted(config_fields.keys() - cls.config_class.__dataclass_fields__.keys()):
-            raise ValueError(f"{cls.config_class.__name__} has no field {unknown}.")
-        model = cls(cls.config_class(**config_fields | fixed))
+        model = cls(cls.config_class.from_fields(**config_fields | fixed))
         base = dict(cls.base_tensors(model.config))
         wanted = {name for name in model._untied_state() if name.split(".")[0] in model.config.base_models}
         shapes = {name: tensor.shape for name, tensor in model.state_dict().items()}

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from json import JSONDecodeError
 from typing import Any, Self
 
 import numpy as np
@@ -62,11 +63,13 @@ class GroundingProcessor(ShimMixin, ProcessorMixin):
     text_field: str  # what records and pipelines call the text
     photo_keys: tuple[str, ...]  # the outputs that have an entry per photo; all others have one per row
 
-    def __init__(self, tokenizer: Any, image_size: int = 640, max_text_length: int = 40) -> None:
+    def __init__(self, tokenizer: Any, image_size: int | None = None, max_text_length: int = 40) -> None:
+        if image_size is None:
+            raise ValueError(f"No image_size was given. Does {tokenizer.name_or_path} lack its processor_config.json?")
         if len(tokenizer) <= len(tokenizer.all_special_ids):  # what transformers builds when the files are missing
             raise ValueError(f"The tokenizer of {tokenizer.name_or_path} has no vocabulary: is tokenizer.json there?")
         super().__init__(tokenizer)
-        self.image_size = image_size
+        self.image_size: int = image_size
         self.max_text_length = max_text_length
 
     @classmethod
@@ -79,6 +82,13 @@ class GroundingProcessor(ShimMixin, ProcessorMixin):
             with fetching(base):
                 tokenizer = AutoTokenizer.from_pretrained(base["name"], revision=base["revision"])
         return cls(tokenizer, config.image_size, config.max_text_length)
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
+        except JSONDecodeError as error:
+            raise ValueError(f"A tokenizer file of {pretrained_model_name_or_path} is cut or damaged.") from error
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"auto_map": {"AutoProcessor": f"{SHIM}.{type(self).__name__}"}}
@@ -95,6 +105,7 @@ class GroundingProcessor(ShimMixin, ProcessorMixin):
         placements: Sequence[Placement] | None = None,
         padding: bool | str = "longest",
         return_tensors: str | None = "pt",
+        question: str | Sequence[str] | Sequence[Sequence[str]] | None = None,
     ) -> BatchFeature:
         """Prepare a batch with one row per text.
 
@@ -106,8 +117,9 @@ class GroundingProcessor(ShimMixin, ProcessorMixin):
             placements: Where each photo lies on the canvas, for augmentation.
             padding: "max_length" gives every batch the same shape.
             return_tensors: "pt" or "np".
+            question: Another name for `text`.
         """
-        sources, texts, index = pair(images, text)
+        sources, texts, index = pair(images, question if text is None else text)
         data = self._encode_texts([self.tokenize(text) for text in texts], padding)
         photos = [load_photo(source) for source in sources]
         placements = placements or [(1.0, 0.0, 0.0)] * len(photos)

@@ -16,7 +16,7 @@ from ..hardware import best_device, fastest_dtype
 from ..models.processing import pair
 from ..photos import Photo, load_photo
 
-__all__ = ["GroundingPipeline", "PipelineModel", "Prediction"]
+__all__ = ["GroundingPipeline", "PipelineModel", "Prediction", "plain"]
 
 Prediction = dict[str, Any]
 """A "box" `[x0, y0, x1, y1]` and a "score"; for questions also a "mask" and an "answer"; "truncated" for a cut text."""
@@ -154,16 +154,16 @@ class GroundingPipeline(Pipeline):
     def postprocess(self, batch: dict[str, Any]) -> list[Prediction]:
         sizes, cut = zip(*batch["rows"], strict=True)
         results = self.processor.post_process_grounding(SimpleNamespace(**batch["outputs"]), sizes)
-        return [
-            {key: value.tolist() if isinstance(value, torch.Tensor) else value for key, value in result.items()}
-            | ({"truncated": True} if truncated else {})
-            for result, truncated in zip(results, cut, strict=True)
-        ]
+        return [plain(each) | ({"truncated": True} if was else {}) for each, was in zip(results, cut, strict=True)]
 
     @staticmethod
     def _as_transformers(prediction: Prediction) -> dict[str, Any]:
-        box = prediction["box"]
-        return prediction | {"box": box and dict(zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True))}
+        return prediction | {"box": dict(zip(("xmin", "ymin", "xmax", "ymax"), prediction["box"], strict=True))}
+
+
+def plain(result: dict[str, Any]) -> Prediction:
+    """Turn the tensors in one of a processor's results into numbers and lists."""
+    return {key: value.tolist() if isinstance(value, torch.Tensor) else value for key, value in result.items()}
 
 
 def _by_photo(images: Any, text: Any) -> Groups:

@@ -74,7 +74,7 @@ class AnswerDecoder:
         self.valid = valid[:, None, None]
         self.past: dict[int, KeysValues] = {}
         self.length = 0
-        self.start = torch.full((len(valid), 1), self.config.bos_token_id, device=valid.device)
+        self.start = torch.full((valid.shape[0], 1), self.config.bos_token_id, device=valid.device)
 
     def step(self, tokens: torch.Tensor) -> torch.Tensor:
         """Return the logits `[rows, n, vocabulary]` that follow each of the next `tokens` `[rows, n]`."""

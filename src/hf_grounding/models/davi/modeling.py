@@ -87,6 +87,20 @@ class DaVIModel(GroundingModel):
         per_row = {"evidence": evidence, "maps": VisualDecoder.rescale(maps)}
         return {"levels": levels, "thumbnail": thumbnail(pixel_values)}, per_row
 
+    def row_features(
+        self, pixel_values: torch.Tensor, input_ids: torch.Tensor, attention_mask: torch.Tensor, image_index: Any
+    ) -> State:
+        """Run the encoders, and give each row its own and its photo's features."""
+        per_photo, per_row = self.extract_features(pixel_values, input_ids, attention_mask, image_index)
+        return per_row | {key: rows_of(each, image_index) for key, each in per_photo.items()}
+
+    def decode_mask(self, features: State, valid: torch.Tensor) -> torch.Tensor:
+        """Return the mask logits, given which tokens of the evidence are `valid`."""
+        dtype = self.appearance.input_dtype()
+        cells, looks = self.appearance(features["levels"].to(dtype))
+        cells = self.visual_decoder(cells, features["evidence"].to(dtype), valid, features["maps"].to(dtype))
+        return self.segmentor(cells, looks, features["thumbnail"].to(dtype))
+
     @can_return_tuple
     def forward(
         self,
@@ -110,16 +124,10 @@ class DaVIModel(GroundingModel):
             features: In place of the photos, each row's tensors from `extract_features`.
         """
         attention_mask = check_inputs(pixel_values, input_ids, attention_mask, image_index, features)
-        if features is None:
-            per_photo, features = self.extract_features(pixel_values, input_ids, attention_mask, image_index)
-            features |= {key: rows_of(each, image_index) for key, each in per_photo.items()}
+        features = features or self.row_features(pixel_values, input_ids, attention_mask, image_index)
         valid = attention_mask[:, : _length(attention_mask)].bool()
         evidence = features["evidence"][:, : valid.shape[1]]
-
-        dtype = self.appearance.input_dtype()
-        cells, looks = self.appearance(features["levels"].to(dtype))
-        cells = self.visual_decoder(cells, evidence.to(dtype), valid, features["maps"].to(dtype))
-        logits = self.segmentor(cells, looks, features["thumbnail"].to(dtype))
+        logits = self.decode_mask(features | {"evidence": evidence}, valid)
 
         if labels is None and mask_labels is None:
             sequences, scores = AnswerDecoder(self.blip, evidence, valid).generate(self.config.max_answer_length)
@@ -137,4 +145,6 @@ class DaVIModel(GroundingModel):
 
 def _length(mask: torch.Tensor) -> int:
     """Return how many columns are left without the padding that all rows share; at least one."""
+    if torch.compiler.is_compiling():  # a traced graph's shapes cannot depend on values
+        return mask.shape[1]
     return int(mask.any(0).cumsum(0).argmax()) + 1

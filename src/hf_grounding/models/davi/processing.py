@@ -54,8 +54,7 @@ class GuidedSegmenterProcessor(GroundingProcessor):
         # Every answer rests on something, so where the model is unsure, its likeliest region counts.
         threshold = (logits.max().sigmoid() / 2).logit()
         mask = Image.fromarray((logits > threshold).numpy().view("uint8") * 255)
-        box = mask_to_box(mask)
-        return {"score": outputs.scores[row].detach(), "mask": mask, "box": box and torch.tensor(box)}
+        return {"score": outputs.scores[row].detach(), "mask": mask, "box": torch.tensor(mask_to_box(mask))}
 
 
 class DaVIProcessor(GuidedSegmenterProcessor):

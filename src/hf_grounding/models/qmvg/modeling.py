@@ -112,7 +112,7 @@ class QMVGModel(GuidedModel):
 
         words = self.words(states), attention_mask[:, : states.shape[1]].bool()
         cells = self.fusion(maps, extent)
-        stages, target = [], self.target.expand(len(input_ids), -1)
+        stages, target = [], self.target.expand(input_ids.shape[0], -1)
         for stage in self.reasoning:
             stages.append(stage(target, words, cells))
             target = stages[-1][0]
