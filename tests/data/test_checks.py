@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 from hf_grounding.data import annotation, check_records, load_records, photo_key, records_from, shared_photos
 from hf_grounding.data.checks import clip_box
-from hf_grounding.data.labels import read_mask
+from hf_grounding.data.labels import binarise, read_mask
 from hf_grounding.photos import load_photo
 
 PHRASE = {"image": "a.jpg", "text": "dog", "box": [10, 20, 50, 60]}
@@ -89,6 +89,28 @@ def test_thousandths_are_noticed_on_photos_large_enough_to_hold_them(picture):
     assert len(check_records(records_from([*rows, rows[0] | {"box": [0, 0, 1500, 900]}]), "text")) == 5
 
 
+@pytest.mark.parametrize("stated", [{}, {"width": 3000, "height": 2000}])
+def test_thousandths_are_noticed_on_one_photo_and_beside_a_stated_size(stated, picture):
+    photo = picture(size=(3000, 2000))
+    rows = [{"image": photo, "text": "dog", "box": [n, n, 900 + n, 950 + n]} | stated for n in range(30)]
+    with pytest.raises(ValueError, match="0-1000"):
+        check_records(records_from(rows), "text")
+    for units, box in (("pixels", [0, 0, 900, 950]), ("thousandths", [0, 0, 2700, 1900])):
+        assert check_records(records_from(rows, box_units=units), "text")[0]["box"] == box
+    assert len(check_records(records_from(rows[:5] * 20), "text")) == 100  # a few things in one corner
+
+
+def test_ordinary_pixels_are_not_taken_for_thousandths(picture):
+    rng = random.Random(0)
+    photos = {size: picture(f"{size[0]}.jpg", size) for size in [(1280, 720), (1920, 1080), (2400, 1600)]}
+    for _ in range(100):
+        size, rows = rng.choice(list(photos)), []
+        for _ in range(rng.randint(1, 30)):
+            (x0, x1), (y0, y1) = (sorted(rng.sample(range(side), 2)) for side in size)
+            rows.append({"image": photos[size], "text": "dog", "box": [x0, y0, x1, y1]})
+        assert len(check_records(records_from(rows), "text")) == len(rows)
+
+
 @pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize("embedded", [False, True])
 def test_labels_cover_the_same_pixels_as_the_upright_photo(orientation, embedded, tmp_path):
@@ -109,7 +131,7 @@ def test_labels_cover_the_same_pixels_as_the_upright_photo(orientation, embedded
         photo = load_photo(record["image"])
         found = annotation(record, photo.size)
         if record["box"]:
-            assert found == {"box": list(photo.getbbox())}
+            assert found == {"box": list(photo.getbbox()), "answer": "dog"}
         else:
             assert np.array_equal(found["mask"], photo.convert("L"))
 
@@ -128,6 +150,39 @@ def test_masks_are_read_however_they_were_painted(kind):
     file = io.BytesIO()
     image.save(file, "JPEG" if kind == "JPEG" else "PNG")
     assert np.array_equal(read_mask({"bytes": file.getvalue()}, (48, 32)), region)
+
+
+@pytest.mark.parametrize("kind", ["clear pixel", "clear margin", "photo cutout", "void", "palette void", "soft edge"])
+def test_transparency_and_void_do_not_become_the_region(kind):
+    region = np.zeros((32, 48), bool)
+    region[8:24, 16:40] = True
+    values = region.astype(np.uint8) * (1 if "void" in kind else 255)
+    if kind.startswith("clear"):
+        alpha = np.full_like(values, 255)
+        alpha[np.s_[0, 0] if kind == "clear pixel" else np.s_[:, :12]] = 0
+        values = np.dstack([values, values, values, alpha])
+    elif kind == "photo cutout":
+        values = np.dstack([np.random.default_rng(0).integers(0, 256, values.shape, np.uint8), values])
+    elif kind == "soft edge":
+        values[7, 16:40], values[8, 16:40] = 60, 200
+    else:
+        values[7, 16:40] = 255
+    image = Image.fromarray(values)
+    if kind == "palette void":
+        image.putpalette([0, 0, 0, 128, 0, 0] + [224, 224, 192] * 254)
+    image.save(file := io.BytesIO(), "PNG")
+    assert np.array_equal(read_mask({"bytes": file.getvalue()}), region)
+
+
+@pytest.mark.parametrize("values", [[0, 1, 2, 3], [0, 1, 1, 2, 255], [0, 1, 255, 255]])
+def test_a_label_map_with_no_clear_object_is_refused(values):
+    with pytest.raises(ValueError, match="region is unclear"):
+        binarise(np.array([values], np.uint8))
+
+
+def test_a_mask_may_be_as_large_as_a_photo(picture, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert read_mask({"path": str(picture("a.png", color="white"))}).sum() == 8000
 
 
 def test_an_annotation_has_only_what_the_row_has():

@@ -35,6 +35,7 @@ SAME = {
     "german.csv": "sep=;\n" + SHEET.replace(",", ";").replace("10.5", "10,5"),
     "tabs.tsv": SHEET.replace(",", "\t"),
     "title.csv": "Photos, labelled in May,,,,\n\n" + SHEET + "\n" + HEAD,
+    "photo_title.csv": "Photo,labels of March\nBy,me\nPhoto,description,,,,\n\n" + SHEET,
     "headers.csv": SHEET.replace(HEAD, "File Name, TEXT ,X Min,Y Min,X Max,Y Max\n"),
     "from_one.csv": SHEET.replace(HEAD, "image,text,x1,y1,x2,y2\n"),
     "sizes.csv": ",image,text,x,y,width,height\n0,photos/a.jpg,café sign,10.5,20,39.5,40\n",
@@ -67,6 +68,8 @@ def test_every_spelling_gives_the_same_record(name, write, picture):
         ("a.csv", "image,text,text\na.jpg,dog,cat", "may be in 'text' or 'text'"),
         ("a.csv", "image,phrase,caption\na.jpg,dog,cat", "may be in 'phrase' or 'caption'"),
         ("a.jsonl", [{"image": "a.jpg", "text": "dog", "bbox": [1, 2, 3, 4]}], "--box-format"),
+        ("a.csv", "image,question,answer,x_left,y_top,x_right,y_bottom\na.jpg,Why?,so,1,2,3,4", "'x_left'.*--columns"),
+        ("a.csv", "image,question,answer,boxX,boxY,boxW,boxH\na.jpg,Why?,so,1,2,3,4", "no region is read"),
         ("a.xlsx", b"PK", "CSV UTF-8"),
         ("a.parquet", b"PAR1", "as Parquet"),
         ("a.json", {"annotations": []}, "not laid out as expected"),
@@ -220,6 +223,56 @@ def test_arrow_tables_keep_their_photos_and_their_splits(layout, with_pixels, tm
     found = [(record["text"], record["box"], record["absent"]) for record in records]
     assert found == [("dog", [1, 2, 13, 14], False), ("cat", None, True)]
     assert Image.open(io.BytesIO(records[0]["image"]["bytes"])).size == (30, 20)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "train.csv", "a.jsonl", "a.json", "a.parquet", "saved", "shards"])
+def test_a_split_column_is_obeyed(name, write, tmp_path):
+    rows = [{"image": "a.jpg", "text": split, "Split": split} for split in ("train", "test", "validation", "Train")]
+    path, table = tmp_path / name, datasets.Dataset.from_list(rows)
+    if name == "saved":
+        table.save_to_disk(path)
+    elif "json" in name:
+        write(name, rows)
+    elif "csv" in name:
+        table.to_csv(path)
+    else:
+        table.to_parquet(path / "test-00000-of-00001.parquet" if name == "shards" else path)
+    for split, texts in (("train", ["train", "Train"]), ("val", ["validation"])):
+        assert list(load_records(Source(path, split=split))["text"]) == texts
+    for split, message in ((None, "needs a split"), ("testA", "has no split 'testA'")):
+        with pytest.raises(ValueError, match=f"{message}.*test, train, validation"):
+            load_records(Source(path, split=split))
+
+
+def test_a_split_column_may_be_renamed_uniform_or_blank():
+    rows = [ROW | {"fold": fold} for fold in (0, 1, "")]
+    assert list(records_from(rows, columns={"split": "fold"}, split="0")["error"]) == [None, "the split is blank"]
+    assert len(records_from([ROW | {"split": "test"}] * 2)) == 2
+
+
+def test_an_unread_region_is_mentioned_and_other_columns_are_not(caplog):
+    row = {"image": "a.jpg", "question": "Why?", "answer": "so", "width": 9, "height": 9, "topic": 1, "copyright": 1}
+    records_from([row])
+    assert not caplog.text
+    assert records_from([row | {"gt_box": [1, 2, 3, 4]}])[0]["answers"] == ["so"]
+    assert "no region is read from 'gt_box'" in caplog.text
+
+
+@pytest.mark.parametrize("stray", ["model.pth", "model_val.pth", "state.json"])
+def test_a_stray_file_does_not_hide_a_folders_table(stray, write):
+    write(stray, "")
+    assert load_records(write("metadata.csv", SHEET).parent)[0]["box"] == ROW["box"]
+
+
+@pytest.mark.parametrize("box", [{"box": None}, dict.fromkeys(["x0", "y0", "x1", "y1"])])
+def test_an_arrow_table_of_null_boxes_is_not_taken_for_absent_things(box, tmp_path):
+    path, row = tmp_path / "a.parquet", {"image": "a.jpg", "text": "dog"} | box
+    pq.write_table(pa.Table.from_pylist([row]), path)
+    with pytest.raises(ValueError, match="every box is null"):
+        load_records(path)
+    assert load_records(Source(path, labels=False))[0]["text"] == "dog"
+    pq.write_table(pa.Table.from_pylist([row | {"absent": True}]), path)
+    assert load_records(path)[0]["absent"]
 
 
 def test_an_image_folder_keeps_test_a_and_test_b_apart(write, picture, tmp_path):

@@ -31,9 +31,9 @@ def test_a_low_score_reads_as_absent():
     assert "probably not in this photo" in spoken({"box": [0, 0, 9, 9], "score": ABSENT_BELOW - 0.01})
 
 
-def test_an_empty_mask_reads_as_no_evidence():
-    prediction = {"answer": "blue", "score": 0.1, "box": None, "mask": Image.new("L", (900, 300))}
-    assert spoken(prediction) == "blue 10% confident. No evidence was found."
+def test_an_answer_says_where_its_evidence_is():
+    prediction = {"answer": "blue", "score": 0.1, "box": [800, 100, 900, 200], "mask": Image.new("L", (900, 300))}
+    assert spoken(prediction) == "blue 10% confident. The evidence is at the right."
 
 
 def test_a_segmenter_has_no_answer_to_give(tiny_segmenter, photo):

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import httpx
 import psutil
 import pytest
+from gradio import route_utils
 from gradio_client import handle_file
 from gradio_client.exceptions import AppError
 
@@ -34,6 +35,9 @@ def test_it_is_private_by_default_and_leaves_nothing_behind(tiny_qmvg, connect, 
 
 def test_uploads_and_results_are_deleted_while_it_runs(tiny_davi, connect, photo, monkeypatch):
     monkeypatch.setattr(page, "CLEANING", (1, 2))
+    answered, delete = threading.Event(), route_utils.delete_files_created_by_app
+    # On a slow machine the upload would go before its turn comes.
+    monkeypatch.setattr(route_utils, "delete_files_created_by_app", lambda *a: answered.is_set() and delete(*a))
     with running({ASK: tiny_davi}) as url:
         folder = Path(os.environ["GRADIO_TEMP_DIR"])
 
@@ -41,13 +45,13 @@ def test_uploads_and_results_are_deleted_while_it_runs(tiny_davi, connect, photo
             return {path for path in folder.rglob("*") if path.is_file()}
 
         examples, client = files(), connect(url)
-        for job in [client.submit(handle_file(photo), "What?", api_name="/ask") for _ in range(2)]:
-            job.exception()  # on a slow machine the upload may go before its turn comes
+        result = client.predict(handle_file(photo), "What?", api_name="/ask")
+        assert "answer" in result and files() > examples
+        answered.set()
         deadline = time.monotonic() + 20
         while files() != examples and time.monotonic() < deadline:
             time.sleep(0.2)
         assert files() == examples
-        assert len(list(folder.iterdir())) > len(examples)  # the emptied folders show that there was something
 
 
 def test_models_load_on_first_use_and_one_that_fails_spares_the_other(

@@ -47,7 +47,7 @@ def test_predictions_that_do_not_fit_give_no_score(lines, message, jsonl, cli):
         ("--thresholds 50", "fractions"),
         ("--sheet a.png", "overwrite the input"),
         ("--sheet mask.png", "overwrite the input"),
-        ("--sheet misses.txt", "picture's suffix"),
+        ("--sheet misses.txt", "end its name with .png"),
         ("--columns text", "FIELD=COLUMN"),
         ("--box-format cxcywh", "rows.jsonl, row 1: the box [-5, -5, 5, 5] lies outside"),
     ],

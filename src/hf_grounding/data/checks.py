@@ -10,6 +10,7 @@ import pyarrow as pa
 from ..photos import photo_size
 from .labels import Size, check_mask_size
 from .record import Record, from_table, iterate, photo_key
+from .units import Thousandths
 
 OVERSHOOT = 0.05  # of the photo's side; a label may stick out this far, or two pixels
 SHOWN = 20
@@ -29,7 +30,7 @@ def check_records(
         need_photos: If false, a row whose photo is not on disk passes, with the checks that need no photo.
     """
     sizes = _Sizes(need_photos)
-    thousandths = _Thousandths()
+    thousandths = Thousandths()
     problems: list[str] = []
     bad = 0
     clipped: dict[int, list[float]] = {}
@@ -39,7 +40,7 @@ def check_records(
             size = sizes.of(record)
             _check_labels(record, text_field, labelled, size)
             if record["box"]:
-                thousandths.see(record, size)
+                thousandths.see(record, None if record["size"] else size)  # the parser judged those with a size
                 if (box := clip_box(record["box"], size)) != record["box"]:
                     clipped[index] = box
         except (ValueError, OSError) as error:
@@ -137,28 +138,6 @@ class _Sizes:
                 f"it was labelled {cause}"
             )
         return size
-
-
-class _Thousandths:
-    """Boxes in 0-1000 units fit inside a large photo. They show only together: they near 1000 and never pass it."""
-
-    def __init__(self) -> None:
-        self.chances: dict[str, float] = {}  # per photo, that a corner in pixels would stay under 1000
-        self.first: str | None = None
-        self.reach = 0.0
-
-    def see(self, record: Record, size: Size | None) -> None:
-        self.reach = max(self.reach, *record["box"])
-        if size and max(size) > 1200 and not record["size"]:
-            self.chances[photo_key(record["image"])] = min(1, 1000 / size[0]) * min(1, 1000 / size[1])
-            self.first = self.first or record["origin"]
-
-    def conclude(self) -> None:
-        if 600 < self.reach <= 1000 and math.prod(self.chances.values()) < 1e-3:
-            raise ValueError(
-                f"{self.first} and the rows after it: no box passes 1000 on {len(self.chances)} much larger photos, "
-                "as if in 0-1000 units. Give --box-units thousandths, or --box-units pixels if they are right"
-            )
 
 
 def _with_boxes(dataset: datasets.Dataset, boxes: dict[int, list[float]]) -> datasets.Dataset:

@@ -17,6 +17,7 @@ NAMES = {
     "mask": ("mask", "maskpath", "maskfile", "maskfilename"),
     "width": ("width", "imagewidth"),
     "height": ("height", "imageheight"),
+    "split": ("split",),
 }
 # Unread without labels. A mask's path is always kept, so that no output can replace the file.
 LABELS = ("box", "absent", "answers", "polygons", "width", "height")
@@ -31,6 +32,11 @@ BOX_COLUMNS: dict[tuple[str, ...], str | None] = {
     ("cx", "cy", "w", "h"): "cxcywh",
     ("xcenter", "ycenter", "width", "height"): "cxcywh",
 }
+_KNOWN = {name for names in (*NAMES.values(), *BOX_COLUMNS) for name in names}
+_REGION_WORD = re.compile(
+    r"(min|max|c)?[xy](min|max|c|center|centre)?|left|top|right|bottom|[wh]|width|height"
+    r"|(b|bounding)?box(es)?|rect|coord(inate)?s?|masks?|polygons?|segmentation|rle"
+)
 
 
 def plain(name: Any) -> str:
@@ -38,11 +44,16 @@ def plain(name: Any) -> str:
     return re.sub(r"[\W_]+", "", str(name).casefold())
 
 
-def is_header(cells: Iterable[str], given: Mapping[str, str]) -> bool:
-    """Whether a line of a sheet names a column of photos and at least one more."""
+def header_rank(cells: Iterable[str], given: Mapping[str, str]) -> tuple[bool, int] | None:
+    """Whether a line of a sheet names the words' column, and how many known columns; None if not the photos'."""
     names = {plain(cell) for cell in cells} - {""}
-    photos = [plain(given["image"])] if "image" in given else NAMES["image"]
-    return len(names) > 1 and not names.isdisjoint(photos)
+    photos, texts, questions = (
+        {plain(given[field])} if field in given else set(NAMES[field]) for field in ("image", "text", "question")
+    )
+    if len(names) < 2 or not names & photos:
+        return None
+    chosen = {plain(part) for name in given.values() for part in name.split(",")}
+    return bool(names & (texts | questions)), len(names & (_KNOWN | chosen))
 
 
 @dataclass
@@ -52,6 +63,7 @@ class Columns:
     fields: dict[str, str]
     box_parts: tuple[str, ...] = ()
     box_format: str | None = "xyxy"  # None where the column's name leaves it open
+    suspects: tuple[str, ...] = ()  # in a table with no region, the unread columns that are named like one
 
     @classmethod
     def find(cls, header: Iterable[str], given: Mapping[str, str], labels: bool = True) -> "Columns":
@@ -77,6 +89,8 @@ class Columns:
             columns.box_format = None if plain(columns.fields["box"]) == "bbox" else "xyxy"
         elif labels:
             columns._find_box_parts(header, given.get("box"))
+        if labels and not columns.box_parts and {"box", "mask", "polygons"}.isdisjoint([*columns.fields, *given]):
+            columns.suspects = tuple(name for name in free if name not in columns.fields.values() and _is_region(name))
         return columns
 
     def _find_box_parts(self, header: list[str], given: str | None) -> None:
@@ -90,6 +104,10 @@ class Columns:
                 self.box_parts, self.box_format = parts, box_format
                 self.fields = {field: name for field, name in self.fields.items() if name not in parts}
                 return
+
+
+def _is_region(name: Any) -> bool:
+    return any(_REGION_WORD.fullmatch(word.lower()) for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(name)))
 
 
 def _named(header: list[str], names: Iterable[str], field: str) -> str | None:

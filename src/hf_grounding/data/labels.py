@@ -1,6 +1,5 @@
 """A record's labels, as the processors and the metrics take them."""
 
-import io
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,9 +8,11 @@ import numpy as np
 import pycocotools.mask
 from PIL import Image, ImageOps
 
-from ..photos import photo_size
+from ..photos import opened, photo_size
 
 Size = tuple[int, int]  # width, height
+VOID = 255  # in a label map such as Pascal VOC's, the pixels that belong to nothing
+MOST_LABELS = 32  # more levels than this are shades
 
 
 def annotation(record: Mapping[str, Any], size: Size) -> dict[str, Any]:
@@ -52,11 +53,8 @@ def read_mask(file: Mapping[str, Any], size: Size | None = None) -> np.ndarray:
     found = photo_size(dict(file))
     if size is not None:
         check_mask_size(found, size)
-    try:
-        with Image.open(io.BytesIO(file["bytes"]) if file.get("bytes") else file["path"]) as image:
-            return binarise(ImageOps.exif_transpose(image))
-    except (OSError, SyntaxError) as error:
-        raise ValueError(f"cannot read the mask {file.get('path') or ''}: {error}") from error
+    with opened(file) as image:
+        return binarise(ImageOps.exif_transpose(image))
 
 
 def check_mask_size(found: Size, size: Size) -> None:
@@ -67,11 +65,40 @@ def check_mask_size(found: Size, size: Size) -> None:
 
 
 def binarise(mask: Any) -> np.ndarray:
-    """What is over half as bright as the brightest pixel; or, in a picture with transparent parts, what is opaque."""
+    """What is over half as bright as the brightest pixel, a label map's one object, or a cut-out's opaque part."""
     if isinstance(mask, Image.Image) and (len(mask.getbands()) > 1 or mask.mode == "P"):
-        pixels = np.asarray(mask.convert("RGBA"))
-        mask = pixels[..., 3] if pixels[..., 3].min() < 128 else pixels[..., :3].max(-1)
+        mask = _one_channel(mask)
     values = np.asarray(mask)
     if values.ndim != 2 or values.dtype.kind not in "buif":
         raise ValueError(f"a mask is a picture or a [height, width] array of numbers, not {values.dtype}{values.shape}")
-    return values > (0.5 if values.dtype.kind == "f" else values.max() / 2)
+    if values.dtype.kind in "bf":
+        return values > 0.5
+    if labels := _labels(values):
+        region = values == labels[0]
+        if len(labels) > 1 or region.sum() <= (values == VOID).sum():
+            found = ", ".join(map(str, np.unique(values)))
+            raise ValueError(f"the mask has the values {found}, so its region is unclear: save it as 0 and 255")
+        return region
+    return values > values.max() / 2
+
+
+def _labels(values: np.ndarray) -> list[int]:
+    """The classes of a label map that has more than a background and one other value. A picture has none."""
+    low, high = values.min(), values.max()
+    between = np.unique(values[(low < values) & (values < high)]).tolist()
+    labels = between if high == VOID or not between else [*between, int(high)]
+    return labels if labels and len(labels) <= MOST_LABELS and labels[-1] < VOID / 2 else []
+
+
+def _one_channel(mask: Image.Image) -> np.ndarray:
+    if mask.mode == "P" and (indices := np.asarray(mask)).max() == VOID and _labels(indices):
+        return indices
+    pixels = np.asarray(mask.convert("RGBA"))
+    brightness, opaque = pixels[..., :3].max(-1), pixels[..., 3] >= 128
+    if opaque.all():
+        return brightness
+    # Two flat tones are a mask on black, whatever else is transparent. One tone, or a photo's many, are a cut-out.
+    seen = brightness[opaque]
+    top = seen.max(initial=0)
+    two_tones = top > 0 and seen.min() == 0 and np.mean((seen == 0) | (seen == top)) > 0.9
+    return brightness * opaque if two_tones and (top >= 64 or opaque.mean() > 0.99) else opaque

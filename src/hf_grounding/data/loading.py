@@ -11,6 +11,7 @@ import datasets
 from .readers import arrow, coco, flickr, refer, text, transvg, vizwiz
 from .record import Record, to_dataset
 from .source import Source
+from .splits import require_whole
 
 READERS: dict[str, Callable[[Source], Iterator[Record]]] = {
     "jsonl": text.read_jsonl,
@@ -38,14 +39,13 @@ SUFFIXES = {
     ".p": "refer",
     ".pth": "transvg",
 }
-# A folder's format, by a file in it. Where a file is the whole table, that is read.
+# A folder's format, by the files that it has all of.
 FOLDERS = {
-    "refs(*).p": "refer",
-    "Sentences": "flickr30k",
-    "*_grounding.json": "vizwiz",
-    "dataset_dict.json": "saved",
-    "state.json": "saved",
-    "*.pth": "transvg",
+    ("refs(*).p",): "refer",
+    ("Sentences",): "flickr30k",
+    ("*_grounding.json",): "vizwiz",
+    ("dataset_dict.json",): "saved",
+    ("state.json", "*.arrow"): "saved",
 }
 
 
@@ -71,7 +71,7 @@ def _read(source: Source) -> Iterator[Record]:
     if not path.exists():
         raise FileNotFoundError(f"there is no file or folder {source.path}")
     if path.is_dir():
-        kind = kind or next((name for pattern, name in FOLDERS.items() if any(path.glob(pattern))), None)
+        kind = kind or next((name for marks, name in FOLDERS.items() if all(any(path.glob(m)) for m in marks)), None)
         if kind == "vizwiz":
             return _read(vizwiz.split_file(source))
         if kind is None:
@@ -86,7 +86,7 @@ def _read(source: Source) -> Iterator[Record]:
             raise ValueError(f"cannot tell from its name how to read {source.path}: {advice}")
     if kind not in READERS:
         raise ValueError(f"{source.path} is a folder, but {kind} data is a file")
-    return READERS[kind](_whole_file(source) if kind in ("jsonl", "csv", "parquet") and path.is_file() else source)
+    return READERS[kind](source)
 
 
 def _looks_like_hub_name(source: Source) -> bool:
@@ -98,7 +98,7 @@ def _looks_like_hub_name(source: Source) -> bool:
 
 def _read_json(source: Source) -> Iterator[Record]:
     if source.format is None and text.has_json_lines(source.location):
-        return text.read_jsonl(_whole_file(source))
+        return text.read_jsonl(source)
     document = text.load_json(source.location)
     first = document[0] if isinstance(document, list) and document else None
     if source.format:
@@ -109,11 +109,11 @@ def _read_json(source: Source) -> Iterator[Record]:
         kind = "vizwiz"
     else:
         kind = "answertherapy" if isinstance(first, dict) and {"image_id", "question"} <= first.keys() else "json"
-    return JSON_READERS[kind](_whole_file(source), document)
+    return JSON_READERS[kind](source if kind == "json" else require_whole(source), document)
 
 
 def _read_plain_folder(source: Source) -> Iterator[Record]:
-    """A folder of photos with a `metadata` table, as `datasets` lays them out, or one of Parquet shards."""
+    """A folder of photos with a `metadata` table, as `datasets` lays them out, or one of Parquet or `.pth` files."""
     folder = source.location
     tables = [path for path in sorted(folder.glob("metadata.*")) if path.suffix in SUFFIXES]
     splits = {path.parent.name for path in folder.glob("*/metadata.*") if path.suffix in SUFFIXES}
@@ -125,11 +125,6 @@ def _read_plain_folder(source: Source) -> Iterator[Record]:
         return _read(replace(source, path=str(folder / source.choose_split(list(splits))), split=None))
     if any(folder.rglob("*.parquet")):
         return arrow.read_parquet(source)
+    if any(folder.glob("*_*.pth")):  # last, since weights have this suffix too
+        return transvg.read_transvg(source)
     raise ValueError(f"{folder} is not a dataset of a known layout: give the file that lists the photos")
-
-
-def _whole_file(source: Source) -> Source:
-    """A split that is ignored would put test rows into training, so one that the name does not bear out is refused."""
-    if source.split and source.split not in re.split(r"[\W_]+", source.location.name):
-        raise ValueError(f"{source.path} is one table and has no split {source.split!r}: keep a file for each split")
-    return source

@@ -1,5 +1,6 @@
 """From a row, as a file or a caller gives it, to a record."""
 
+import logging
 import os
 import re
 import reprlib
@@ -17,7 +18,11 @@ from ..photos import photo_size
 from .columns import Columns, plain
 from .record import Record, new_record, to_dataset
 from .source import Source
+from .splits import select_split
+from .units import Thousandths
 from .values import is_blank, parse_answers, parse_box, parse_number, parse_path, parse_polygons, parse_text, to_corners
+
+logger = logging.getLogger(__name__)
 
 WHOLE_SIDE = {"fractions": 1, "percent": 100, "thousandths": 1000}
 ABSENT_WORDS = {"null", "none", "absent"}
@@ -43,21 +48,36 @@ class RowParser:
 
     def parse(self, rows: Iterable[tuple[str, Any]]) -> Iterator[Record]:
         """Records for (origin, row) pairs. A reader gives a ValueError in place of a row that it could not read."""
+        thousandths = Thousandths()
         for origin, row in rows:
             if isinstance(row, Mapping):
-                yield from self._records(origin, row)
+                for record in self._records(origin, row):
+                    if record["box"] and not self.source.box_units:
+                        thousandths.see(record, record["size"])
+                    yield record
             else:
                 problem = row if isinstance(row, ValueError) else f"a row has named fields, unlike {reprlib.repr(row)}"
                 yield _failed(origin, problem)
         if self._unseen:
             missing = ", ".join(f"{name!r} (for the {field})" for field, name in self._unseen.items())
             raise ValueError(f"{self.source.path} has no column {missing}")
+        thousandths.conclude()
+
+    def parse_table(self, rows: Iterable[tuple[str, Any]]) -> Iterator[Record]:
+        """As `parse`, for a user's table, whose `split` column is obeyed."""
+        return self.parse(select_split(self.source, rows))
 
     def _columns(self, header: tuple[str, ...]) -> Columns:
         try:
             columns = Columns.find(header, self.source.columns, self.source.labels)
         except ValueError as error:
             raise ValueError(f"{self.source.path}: {error}") from None
+        if columns.suspects:
+            unread = f"{self.source.path}: no region is read from {', '.join(map(repr, columns.suspects))}"
+            advice = "name a region's columns, as in --columns box=l,t,r,b or mask=file, or remove them"
+            if len(columns.suspects) >= 4:
+                raise ValueError(f"{unread}: {advice}")
+            logger.warning(f"{unread}: {advice}")
         columns.box_format = self.source.box_format or columns.box_format
         if columns.box_format is None:
             raise ValueError(
@@ -165,7 +185,7 @@ def records_from(
         name: What messages call this data.
         options: Fields of `Source`, such as `box_format`.
     """
-    return to_dataset(RowParser(Source(name, **options), Path(folder)).parse(numbered(name, rows)))
+    return to_dataset(RowParser(Source(name, **options), Path(folder)).parse_table(numbered(name, rows)))
 
 
 def numbered(name: object, rows: Iterable[Any]) -> Iterator[tuple[str, Any]]:

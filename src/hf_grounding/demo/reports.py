@@ -41,10 +41,10 @@ def _figures(panels: Sequence[Panel], kind: str) -> str:
 
 
 def _finding(index: int, text: str, prediction: Mapping[str, Any], size: tuple[int, int]) -> str:
-    score, place = f"{prediction['score']:.0%}", prediction["box"] and _place(prediction["box"], size)
+    score, place = f"{prediction['score']:.0%}", _place(prediction["box"], size)
     if "mask" in prediction:
         kind, subject = "result answer", prediction.get("answer") or "No answer"
-        detail = f"{score} confident. " + (f"The evidence is {place}." if place else "No evidence was found.")
+        detail = f"{score} confident. The evidence is {place}."
     else:
         kind, subject = "result", text if len(text) <= 200 else text[:200] + "…"
         detail = f"probably not in this photo (score {score})" if is_absent(prediction) else f"{place} (score {score})"

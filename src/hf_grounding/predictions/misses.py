@@ -10,7 +10,7 @@ from PIL import Image
 from .. import drawing
 from ..data import Record
 from ..data.labels import read_mask, true_mask
-from ..files import atomic_path, refuse_overwrite
+from ..files import refuse_overwrite
 from ..metrics.overlap import THRESHOLD
 from ..metrics.summary import region_iou
 from ..photos import load_photo
@@ -22,8 +22,7 @@ class WorstMisses:
     """Keeps the `count` misses of lowest IoU; of equal ones, those that the model was surest of."""
 
     def __init__(self, path: Path, count: int) -> None:
-        if Image.registered_extensions().get(path.suffix.lower()) not in Image.SAVE:
-            raise ValueError(f"the sheet {path} needs a picture's suffix, such as .png or .jpg")
+        drawing.check_picture(path)
         self.path, self.count = path, count
         self.kept: list[tuple[tuple[float, float], int, Mapping[str, Any]]] = []
 
@@ -47,8 +46,7 @@ class WorstMisses:
             captions.append(f"{row}, IoU {iou:.2f}: {record['text'] or record['question']}{answer}")
         if not tiles:
             tiles, captions = [Image.new("RGB", (CELL, 1), "white")], ["No misses."]
-        with atomic_path(self.path) as temporary:
-            drawing.contact_sheet(tiles, captions, COLUMNS, CELL).save(temporary)
+        drawing.save_picture(drawing.contact_sheet(tiles, captions, COLUMNS, CELL), self.path)
 
 
 def _draw(record: Record, prediction: Mapping[str, Any]) -> Image.Image:

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from ..parsing import RowParser, numbered
 from ..record import Record
 from ..source import Source
+from ..splits import require_whole, select_split
 from .benchmark import coco_folders, counted, parse_layout
 from .coco import photo_fields
 
@@ -28,25 +29,25 @@ def read_parquet(source: Source) -> Iterator[Record]:
     """A file, or a folder of shards named as the Hub names them (`data/testA-00000-of-00001.parquet`)."""
     path = source.location
     if path.is_file():
-        return _records(source, _parquet_rows(path), path.parent, _split_of(path, path.parent))
+        return _records(source, _parquet_rows(path), path.parent, [])
     shards: dict[str, list[Path]] = {}
     for shard in sorted((path / (source.subset or "")).rglob("*.parquet")):
         shards.setdefault(_split_of(shard, path), []).append(shard)
-    split = source.choose_split(list(shards))
+    split = _choose(source, list(shards))
     if len({shard.parent for shard in shards[split]}) > 1:
         raise ValueError(f"{path} has the split {split!r} in several folders: choose one with --subset")
-    return _records(source, chain.from_iterable(map(_parquet_rows, shards[split])), path, split)
+    return _records(source, chain.from_iterable(map(_parquet_rows, shards[split])), path, list(shards))
 
 
 def read_saved(source: Source) -> Iterator[Record]:
     """What `save_to_disk` wrote."""
-    dataset, split = datasets.load_from_disk(str(source.location)), source.split
+    dataset = datasets.load_from_disk(str(source.location))
     if isinstance(dataset, datasets.DatasetDict):
-        split = source.choose_split([str(name) for name in dataset])
-        dataset = dataset[split]
-    elif split:
-        source.choose_split([str(dataset.split)] if dataset.split else [])
-    return _records(source, _dataset_rows(source.path, dataset), source.location, split)
+        splits = [str(name) for name in dataset]
+        dataset = dataset[_choose(source, splits)]
+    else:
+        splits = [str(dataset.split)] if dataset.split else []
+    return _records(source, _dataset_rows(source.path, dataset), source.location, splits)
 
 
 def read_hub(source: Source) -> Iterator[Record]:
@@ -54,11 +55,17 @@ def read_hub(source: Source) -> Iterator[Record]:
     try:
         builder = datasets.load_dataset_builder(source.path, source.subset)
         files = builder.config.data_files
-        split = source.choose_split([str(name) for name in files or builder.info.splits])
+        splits = [str(name) for name in files or builder.info.splits]
+        split = _choose(source, splits)
         dataset = datasets.load_dataset(source.path, source.subset, split=split)
     except (OSError, RuntimeError, datasets.exceptions.DatasetsError) as error:
         raise OSError(f"{source.path} is no local file, and cannot be loaded from the Hub: {error}") from error
-    return _records(source, _dataset_rows(f"{source.path} {split}", dataset), Path(), split)
+    return _records(source, _dataset_rows(f"{source.path} {split}", dataset), Path(), splits)
+
+
+def _choose(source: Source, splits: list[str]) -> str:
+    """A lone split is read whatever was asked for, since a column may divide it; `_records` checks."""
+    return splits[0] if len(splits) == 1 else source.choose_split(splits)
 
 
 def _split_of(shard: Path, root: Path) -> str:
@@ -89,21 +96,41 @@ def _arrow_rows(name: object, batches: Iterable[Any], schema: pa.Schema) -> Rows
         yield origin, row
 
 
-def _records(source: Source, rows: Rows, folder: Path, split: str | None) -> Iterator[Record]:
+def _records(source: Source, rows: Rows, folder: Path, splits: list[str]) -> Iterator[Record]:
+    """Records from the rows of the chosen one of `splits`, of which a bare file has none."""
     first = next(rows, None)
     if first is None:
         return iter([])
     rows, columns = chain([first], rows), first[1].keys()
-    benchmark = next((name for key, name in BENCHMARKS.items() if key in source.path.lower()), None)
+    split = _choose(source, splits) if splits else None
     if columns >= LMMS_COLUMNS:
         records = parse_layout(source, ((origin, _lmms_row(row)) for origin, row in rows), folder, "xywh")
     elif columns >= JXU_COLUMNS:
-        split = first[1].get("split", split)  # its "test" is testA
         photos = source.photo_folder(folder / "coco/train2014", *coco_folders(folder))
         records = parse_layout(source, ((origin, _jxu_row(row)) for origin, row in rows), photos, "xywh")
     else:
-        return RowParser(source, folder).parse(rows)
-    return counted(records, benchmark, split)
+        parser = RowParser(source, folder)
+        return parser.parse(_not_all_null(parser, rows if len(splits) > 1 else select_split(source, rows, split)))
+    require_whole(source, split)
+    split = first[1].get("split") or split or _split_of(source.location, folder)  # jxu124's "test" is testA
+    return counted(records, next((name for key, name in BENCHMARKS.items() if key in source.path.lower()), None), split)
+
+
+def _not_all_null(parser: RowParser, rows: Rows) -> Rows:
+    """Arrow stores a left-out box as null, so an unlabelled table would read as one of absent things."""
+    phrases = labelled = False
+    for origin, row in rows:
+        if not labelled and isinstance(row, dict):
+            columns = parser.columns(tuple(row))
+            box = [columns.fields["box"]] if "box" in columns.fields else columns.box_parts
+            phrases |= bool(box and row.get(columns.fields.get("text", "")))
+            labelled = any(row.get(name) is not None for name in (*box, columns.fields.get("absent", "")))
+        yield origin, row
+    if phrases and not labelled:
+        raise ValueError(
+            f"{parser.source.path}: every box is null, as if the rows had no labels. If none of these things is in "
+            "its photo, say so in a column called absent"
+        )
 
 
 def _lmms_row(row: dict[str, Any]) -> dict[str, Any]:

@@ -7,11 +7,11 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
-from ..columns import is_header
+from ..columns import header_rank
 from ..parsing import RowParser, numbered
 from ..record import Record
 from ..source import Source
@@ -61,23 +61,24 @@ def json_lines(path: Path) -> Iterator[tuple[str, Any]]:
 
 def read_jsonl(source: Source) -> Iterator[Record]:
     """One JSON object on each line."""
-    return RowParser(source, source.location.parent).parse(json_lines(source.location))
+    return RowParser(source, source.location.parent).parse_table(json_lines(source.location))
 
 
 def read_json(source: Source, document: Any) -> Iterator[Record]:
     """A JSON list of the objects that a JSONL file would have."""
     rows = document if isinstance(document, list) else [document]
-    return RowParser(source, source.location.parent).parse(numbered(source.location, rows))
+    return RowParser(source, source.location.parent).parse_table(numbered(source.location, rows))
 
 
 def read_csv(source: Source) -> Iterator[Record]:
-    """A sheet. Its header is the first line that names a column of photos, and shows the delimiter."""
+    """A sheet. Its header names a column of photos, and shows the delimiter."""
     with open_text(source.location) as file:
-        skipped, delimiter, header = _find_header(file, source)
+        top = list(islice(file, TITLE_LINES))
+        skipped, delimiter, header = _find_header(top, source)
         parser = RowParser(source, source.location.parent, decimal="," if delimiter == ";" else ".")
         parser.columns(tuple(header))  # a row's dict would hide a column that is there twice
-        cells = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
-        yield from parser.parse(_sheet_rows(cells, header, source.location, skipped))
+        cells = csv.reader(chain(top[skipped:], file), delimiter=delimiter, skipinitialspace=True, strict=True)
+        yield from parser.parse_table(_sheet_rows(cells, header, source.location, skipped))
 
 
 def _from_json(text: str) -> Any:
@@ -89,13 +90,20 @@ def _from_json(text: str) -> Any:
         return ValueError(f"not valid JSON ({re.sub(r' [(]char .*', '', where)}){hint}")
 
 
-def _find_header(file: IO[str], source: Source) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(islice(file, TITLE_LINES), 1):
+def _find_header(lines: list[str], source: Source) -> tuple[int, str, list[str]]:
+    """A title may say "Photo" too, so the line that names most columns wins, up to where the rows begin."""
+    best, best_rank = None, (False, 0)
+    for number, line in enumerate(lines, 1):
         splits = {mark: next(csv.reader([line[:50_000]], delimiter=mark, skipinitialspace=True)) for mark in DELIMITERS}
-        headers = {mark: cells for mark, cells in splits.items() if is_header(cells, source.columns)}
-        if headers:
-            delimiter = max(headers, key=lambda mark: len(headers[mark]))
-            return number, delimiter, [name.strip() for name in headers[delimiter]]
+        ranks = {mark: rank for mark, cells in splits.items() if (rank := header_rank(cells, source.columns))}
+        if ranks:
+            mark = max(ranks, key=lambda mark: (ranks[mark], len(splits[mark])))
+            if ranks[mark] > best_rank:
+                best, best_rank = (number, mark, [name.strip() for name in splits[mark]]), ranks[mark]
+        elif best_rank[0] and re.search(r"\w", line):
+            break
+    if best:
+        return best
     raise ValueError(
         f"{source.path} has no header with the column {source.columns.get('image', 'image')!r}. Begin with a line such "
         "as image,text,x0,y0,x1,y1, or name your own columns with --columns"
