@@ -55,6 +55,18 @@ def test_sides_are_swapped_as_whole_words(text, swapped):
     assert swap_sides(swapped) == text
 
 
+@pytest.mark.parametrize("word", ["on", "at", "near", "between", "in", "over", "across", "outside", "inside"])
+def test_right_as_an_adverb_is_not_a_side(word):
+    assert not can_flip(f"girl right {word} the hill", {})
+    assert can_flip(f"girl on the right {word} the hill", {})
+
+
+def test_left_as_a_verb_is_not_a_side():
+    verbs = ["who left the room", "the man has left", "a bag left lying there", "How many slices left?"]
+    sides = ["left man", "man on left", "the cup that is left of the plate", "How many cups are on the left?"]
+    assert [text for text in verbs + sides if can_flip(text, {})] == sides
+
+
 def test_a_flip_swaps_the_question_and_the_answer():
     view = View(flip=True)
     assert view.text("Is the cup left of the plate?") == "Is the cup right of the plate?"

@@ -1,3 +1,5 @@
+import runpy
+import sys
 from pathlib import Path
 
 import pytest
@@ -53,6 +55,31 @@ def test_a_length_in_epochs_replaces_an_earlier_one_in_steps():
     assert Schedule(parse_recipe([*flags(), "--config", "r.yaml"]), rows=8).steps == 4
 
 
+def test_a_repeated_data_flag_adds_a_source_but_replaces_the_recipes():
+    more = ["--train_data", "a", "--train-data={path: b, split: x}", "--validation_data", "c", "--validation_data", "d"]
+    parsed = recipe("qmvg-refcoco.yaml", *more)
+    assert (parsed.train_data, parsed.validation_data) == (["a", Source("b", split="x")], ["c", "d"])
+
+
+def test_the_data_options_that_errors_name_are_accepted():
+    options = (
+        "--box-format xywh --box_units percent --columns text=caption --images photos --split train --batch-size 2"
+    )
+    parsed = parse_recipe(f"--train_data a.csv {options} --validation_data b.csv --validation_split val".split())
+    shared = {"box_format": "xywh", "box_units": "percent", "columns": {"text": "caption"}, "images": "photos"}
+    assert parsed.train_data == [Source("a.csv", split="train", **shared)]
+    assert parsed.validation_data == [Source("b.csv", split="val", **shared)]
+    assert parsed.batch_size == 2
+
+
+def test_without_the_train_extra_the_script_says_what_to_install(monkeypatch):
+    for name in [name for name in sys.modules if name.startswith("hf_grounding.training")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "jsonargparse", None)
+    with pytest.raises(SystemExit, match=r"needs jsonargparse.*pip install"):
+        runpy.run_path(str(ROOT / "examples/train.py"))
+
+
 def test_only_a_run_without_data_or_model_takes_the_scene_settings():
     assert parse_recipe(["--steps", "3"]).scenes > 0
     own = parse_recipe(["--train_data", "rows.csv"])
@@ -81,7 +108,8 @@ def test_the_recorded_recipe_repeats_the_run(write_rows):
         ({"architecture": "yolo"}, "got 'yolo'"),
         ({"model": "qmvg-swin-s"}, "not both"),
         ({"model_args.stages": 2}, "no field stages"),
-        ({"metric": "acuracy"}, "--metric can be accuracy, mean_iou"),
+        ({"model_args.num_stages": 2.5}, "num_stages"),
+        ({"metric": "acuracy", "stop_after": 0}, "--metric can be accuracy, mean_iou"),
         ({"text": "lora", "lora_modules": "nothing"}, "matches no linear layer"),
         ({"cache": True}, "use `--vision frozen`"),
         ({"train_data": ""}, "nothing to train on"),

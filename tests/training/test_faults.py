@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import random
 import resource
+import shlex
 import shutil
 import signal
 import time
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from PIL import Image
 
 from hf_grounding.models import load_model
 from hf_grounding.models.builtin import BUILTIN
@@ -221,6 +223,26 @@ def test_a_resume_with_other_settings_is_refused(fields, message):
     assert files("out") == before
 
 
+@pytest.mark.parametrize("edit", ["photo", "polygons"])
+def test_a_resume_with_other_pixels_is_refused(edit, write_rows):
+    write_rows("a.jsonl", 1, lambda row: row | {"polygons": [[1, 1, 9, 1, 9, 9]]})
+    run(train_data="a.jsonl", stop_after=1)
+    if edit == "photo":
+        Image.open("a-0.png").rotate(90).save("a-0.png")
+    else:
+        write_rows("a.jsonl", 1, lambda row: row | {"polygons": [[1, 1, 9, 1, 9, 30]]})
+    with pytest.raises(ValueError, match="changed: the photos, masks or polygons"):
+        run(train_data="a.jsonl", resume=True)
+
+
+def test_the_printed_way_to_go_on_works_as_it_stands(write_rows, capsys):
+    fields = {"train_data": write_rows("a.jsonl"), "model_args.num_stages": 2, "learning_rate": 3e-3}
+    run("unbroken", **fields)
+    run("my run", stop_after=5, **fields)
+    assert main(shlex.split(capsys.readouterr().out.split("Go on with ")[1])) == 0
+    assert_same_run("unbroken", "my run")
+
+
 def test_a_cut_or_newer_state_is_named():
     run(stop_after=1)
     path = Path("out/training/state.pt")
@@ -233,12 +255,12 @@ def test_a_cut_or_newer_state_is_named():
 
 
 def test_a_state_of_format_1_goes_on_loading():
-    """The fixture is what `run(stop_after=5)` left. Never regenerate it: add one for each new format."""
+    """The fixture is what `run(stop_after=5, metric="mean_iou")` left. Add one per format; never redo one."""
     Path("out/training").mkdir(parents=True)
     shutil.copy(FIXTURES / "state-1.pt", "out/training/state.pt")
     old = state()
     assert old["format_version"] == 1
-    run(resume=True, stop_after=5, keep="last")
+    run(resume=True, stop_after=5, keep="last", metric="mean_iou")
     torch.testing.assert_close(weights(), old["average"], rtol=0, atol=0)
     assert run(resume=True).finished
     assert log()[:2] == old["progress"]["log"]

@@ -12,7 +12,7 @@ from hf_grounding.data import load_records
 from hf_grounding.models import load_model
 from hf_grounding.models.builtin import BUILTIN
 from hf_grounding.pipelines import load_pipeline
-from hf_grounding.training import Recipe, main, train
+from hf_grounding.training import Recipe, loop, main, train
 
 from ..hub.conftest import hub  # noqa: F401
 from .runs import as_flags, assert_same_run, log, state, weights
@@ -27,7 +27,14 @@ def as_question(row):
 
 
 def tune(model, rows, output_dir="out", **fields):
-    settings = {"steps": 4, "batch_size": 3, "learning_rate": 1e-2, "validate_every": 2, "precision": "fp32"}
+    settings = {
+        "steps": 4,
+        "batch_size": 3,
+        "learning_rate": 1e-2,
+        "validate_every": 2,
+        "precision": "fp32",
+        "keep": "last",
+    }
     return train(
         Recipe(rows, rows, model=model and str(model), output_dir=output_dir, cache_dir="cache", **settings | fields)
     )
@@ -59,6 +66,37 @@ def test_data_alone_tunes_the_built_in_model_for_its_task(
     monkeypatch.setitem(BUILTIN, "davi-base", tiny_davi)
     tune(None, write_rows("rows.jsonl", 2, change), steps=1)
     assert load_model("out").config.model_type == model_type
+
+
+def only_an_answer(row):
+    return {"image": row["image"], "question": "what is on the left?", "answers": ["big spoon"] * 3}
+
+
+def test_answers_are_learnt_by_default_from_the_cache(tiny_davi, write_rows):
+    rows = write_rows("rows.jsonl", 1, only_an_answer)
+    result = tune(tiny_davi, rows, steps=40, validate_every=40, text_learning_rate=3e-2, keep="best")
+    assert result.summary["validation"][rows]["vqa_accuracy"] == 1
+    assert Path("cache").exists()
+    assert load_pipeline("out").predict("rows-0.png", ["what is on the left?"])[0]["answer"] == "big spoon"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "reason"), [("tiny_davi", "frozen", "frozen"), ("tiny_segmenter", None, "gives none")]
+)
+def test_labels_that_would_train_nothing_are_refused(name, text, reason, request, write_rows):
+    with pytest.raises(ValueError, match=f"Nothing would be learnt.*{reason}"):
+        tune(request.getfixturevalue(name), write_rows("rows.jsonl", 1, only_an_answer), text=text)
+
+
+def test_the_starting_weights_are_kept_when_training_only_harms(tiny_qmvg, write_rows, monkeypatch, capsys):
+    scores = iter([0.5, 0.4, 0.3])
+    monkeypatch.setattr(loop, "overall", lambda *_: next(scores))
+    rows = write_rows("rows.jsonl", 1)
+    assert tune(tiny_qmvg, rows, keep="best").summary["steps"] == 0
+    torch.testing.assert_close(weights(), weights(tiny_qmvg), rtol=0, atol=0)
+    assert "did not improve" in capsys.readouterr().out
+    assert main(["--resume", "--keep", "last", "--output_dir", "out"]) == 0
+    assert not torch.equal(weights()["target"], weights(tiny_qmvg)["target"])
 
 
 def test_a_cached_photo_and_its_box_are_both_upright(tiny_qmvg, write_rows):

@@ -14,14 +14,21 @@ from PIL import Image
 from torchvision.transforms.v2 import functional as F
 from torchvision.tv_tensors import BoundingBoxFormat
 
-Annotation = dict[str, Any]
+from ..models.processing import Annotation
+
 Window = tuple[int, int, int, int]
 
 _SIDE = r"\b((?:top|bottom|upper|lower|far)?)(left|right)((?:most|hand(?:ed)?|side|wards?)?)\b"
 # Text that a mirror falsifies in a way that no swap of "left" and "right" repairs.
 _UNFLIPPABLE = re.compile(
-    r"\bright (?:next|beside|behind|above|below|under\w*|in front|by|there|here|now|away|side up|angled?)\b"
-    r"|\bleft[ -](?:over|behind|open|alone)\b|\b(?:is|are|was|were|been) left\b(?! of)|\ball right\b"
+    # "right" as in "right on top", unless it is "on the right"; as in "correct"; and "left" as a verb.
+    r"(?<!\bthe )(?<!\bon )(?<!\bto )(?<!\bfar )\bright (?:next|beside|behind|above|below|beneath|under\w*|in|into"
+    r"|inside|outside|on|onto|at|by|near|between|over|across|along\w*|against|around|through|up|down|off|out|to|past"
+    r"|before|after|opposite|where|there|here|now|away|smack)\b"
+    r"|\bright[ -](?:side up|angled?|answer|way|size|time|order|amount)\b|\b(?:all|is (?:this|that|it)) right\b(?! of)"
+    r"|\bleft[ -](?:over|behind|open|alone|out|unattended|the|an?|his|her|their|my|it|them|this|that|home|\w+ing)\b"
+    r"|\b(?:who|that|he|she|they|i|we|\w+(?:one|body|thing)|is|are|was|were|been|has|have|had|just|already|much|many)"
+    r" left\b(?! of)|\b(?:how (?:much|many)|is there|are there)\b.*(?<!\bthe )(?<!\bon )\bleft\b(?! of)"
     r"|\bo'? ?clock\b|clockwise\b|\b(?:north|south)?(?:east|west)\b|\b(?:lft|rt|rght|rigth|lefty|righty)\b",
     re.IGNORECASE,
 )

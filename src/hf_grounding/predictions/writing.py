@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import IO, Any
 
 import datasets
-import torch
 from filelock import FileLock, Timeout
 
 from ..data import iterate, photo_key
+from ..digests import digest_tensors
 from ..files import atomic_path
 
 MASK_NAMES = "[0-9]" * 8 + ".png"
@@ -44,8 +44,7 @@ def fingerprint(pipe: Any, records: datasets.Dataset) -> str:
     digest = hashlib.sha256()
     for member in getattr(pipe, "members", [pipe]):  # an ensemble's own `model` is only its first
         digest.update(member.model.config.to_json_string().encode())
-        for tensor in member.model.state_dict().values():
-            digest.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
+        digest.update(str(digest_tensors(member.model.state_dict().values())).encode())
     stamp = lru_cache(1024)(_stamp)
     for record in iterate(records):
         key = record["image"] and photo_key(record["image"])

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import xxhash
 from accelerate import Accelerator
 from datasets import Dataset
 from huggingface_hub.constants import HF_HOME
@@ -22,11 +21,12 @@ from tqdm.auto import tqdm
 
 from ..data import annotation, iterate
 from ..data.augmentation import View, can_flip
+from ..digests import FileDigests, digest, digest_tensors
 from ..photos import load_photo
 from .extraction import Extractor, to_16_bits
 from .recipe import Recipe
 from .rehearsal import rehearse
-from .store import Store, Tensors, digest, digest_tensors, matching_folder
+from .store import Store, Tensors, matching_folder
 
 FORMAT_VERSION = 1
 _ROWS_PER_PASS = 8  # when each row costs a pass through a backbone
@@ -53,7 +53,7 @@ class FeatureCache:
         self.augmentation = recipe.augmentation.for_field(processor.text_field)
         self.extractor = Extractor(model.eval(), processor, accelerator)
         self.modules: list[nn.Module] = model.cached_modules()
-        self._contents: dict[str, int] = {}
+        self._content = FileDigests()
         root = Path(recipe.cache_dir or Path(HF_HOME) / "hf_grounding" / "features").expanduser()
 
         self.probe = self.extractor.probe()
@@ -123,13 +123,6 @@ class FeatureCache:
             flips = count == 1 or can_flip(text, {"answer": " ".join(record["answers"] or ())})
             usable = [(view, key) for view, key in shown[photo] if flips or not view.flip]
             yield photo, [(view, Entry(key, digest(key, row), digest(view.text(text)))) for view, key in usable]
-
-    def _content(self, file: dict[str, Any]) -> int:
-        if file["bytes"]:
-            return xxhash.xxh3_128_intdigest(file["bytes"])
-        if file["path"] not in self._contents:
-            self._contents[file["path"]] = xxhash.xxh3_128_intdigest(Path(file["path"]).read_bytes())
-        return self._contents[file["path"]]
 
     def _has(self, entry: Entry) -> bool:
         return entry.photo in self.stores["photos"] and all(entry.row in self.stores[s] for s in ("rows", "inputs"))

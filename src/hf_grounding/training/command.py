@@ -12,6 +12,8 @@ import yaml
 from jsonargparse import ArgumentParser, get_loader
 from transformers.utils.logging import disable_progress_bar
 
+from .flags import SOURCE_HELP, normalise, take_source_options, with_options
+from .folder import recorded_recipe
 from .recipe import Recipe
 from .run import train
 
@@ -63,14 +65,14 @@ SCENES: dict[str, Any] = {
     "keep": "last",  # so that the unseen scenes choose nothing
     "shuffled_baseline": True,
 }
-_SWITCHES = "resume pretrained cache activation_checkpointing shuffled_baseline compact half push_to_hub hub_private"
 
 
 def parse_recipe(argv: Sequence[str] | None = None) -> Recipe:
-    """Read flags and `--config` files. Flags win over files, and later files over earlier ones."""
+    """Read flags and `--config` files. Flags win over files, and later files over earlier ones and a resumed run's."""
     files = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     files.add_argument("--config", action="append", default=[])
-    given, flags = files.parse_known_args(_with_values(sys.argv[1:] if argv is None else argv))
+    source_options, flags = take_source_options(normalise(sys.argv[1:] if argv is None else argv))
+    given, flags = files.parse_known_args(flags)
     # jsonargparse would replace a nested mapping whole, and so lose the model_args that are not repeated.
     for flag in {flag.partition("=")[0] for flag in flags if flag.partition("=")[0].split(".")[0] == "--model_args"}:
         files.add_argument(flag, dest=flag[2:], type=_load_yaml)
@@ -80,15 +82,23 @@ def parse_recipe(argv: Sequence[str] | None = None) -> Recipe:
         layers.append({"steps": None})
     layers += [_nest(name, value) for name, value in sorted(vars(changes).items()) if name != "config"]
 
-    parser = ArgumentParser(prog="train.py", description="Train or fine-tune a grounding model.")
+    parser = ArgumentParser(prog="train.py", description="Train or fine-tune a grounding model.", epilog=SOURCE_HELP)
     parser.add_argument("--config", action="config", help="A YAML recipe with these fields. It may `extends` another.")
     parser.add_class_arguments(Recipe)
-    fields: dict[str, Any] = reduce(_merge, layers, {})
-    values = parser.parse_args(["--config", json.dumps(fields), *flags])
-    if values.train_data is None and values.model is None and values.architecture is None:
-        values = parser.parse_args(["--config", json.dumps(_merge(SCENES, fields)), *flags])
+
+    def parse_over(base: dict[str, Any]) -> Any:
+        return parser.parse_args(["--config", json.dumps(reduce(_merge, layers, base)), *flags])
+
+    values = parse_over({})
+    if values.resume and values.output_dir and (recorded := recorded_recipe(values.output_dir)):
+        values = parse_over(_read_recipe(recorded))
+    elif values.train_data is None and values.model is None and values.architecture is None:
+        values = parse_over(SCENES)
     values.pop("config")
-    return Recipe(**parser.instantiate(values))
+    recipe = Recipe(**parser.instantiate(values))
+    for kind, options in source_options.items():
+        setattr(recipe, kind, with_options(getattr(recipe, kind), options))
+    return recipe
 
 
 def _load_yaml(text: str) -> Any:
@@ -119,16 +129,6 @@ def _merge(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
 
 def _nest(dotted: str, value: Any) -> dict[str, Any]:
     return reduce(lambda inner, key: {key: inner}, reversed(dotted.split(".")), value)
-
-
-def _with_values(argv: Sequence[str]) -> list[str]:
-    """Let a switch stand alone: `--resume` means `--resume true`."""
-    switches = {f"--{name}" for name in _SWITCHES.split()}
-    following = [*argv[1:], "--"]
-    return [
-        f"{word}=true" if word in switches and after.startswith("--") else word
-        for word, after in zip(argv, following, strict=False)
-    ]
 
 
 def main(argv: Sequence[str] | None = None) -> int:

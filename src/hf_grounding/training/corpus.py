@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from datasets import Dataset, concatenate_datasets
 
-from ..data import Source, check_records, load_records, photo_key, shared_photos
+from ..data import check_records, load_records, photo_key, shared_photos
 from ..data.scenes import generate_scenes
-from .recipe import Recipe, Sources
+from .recipe import Recipe, Sources, as_sources
 
 _HELD_OUT_PHOTOS = (10, 1000)  # fewer say nothing, and more only cost time
 _VALIDATION_SCENES = 150
@@ -32,7 +32,11 @@ class Corpus:
     @classmethod
     def load(cls, recipe: Recipe) -> "Corpus":
         """Read the recipe's sources, without checking their rows yet."""
-        train, validation = _parts(recipe.train_data), _parts(recipe.validation_data)
+        train = _parts(recipe.train_data)
+        try:
+            validation = _parts(recipe.validation_data)
+        except ValueError as error:
+            raise ValueError(str(error).replace("--split", "--validation_split")) from error
         if recipe.scenes:
             train.append(Part("generated scenes", generate_scenes(recipe.scenes, "train")))
             count = min(recipe.scenes, _VALIDATION_SCENES)
@@ -90,8 +94,7 @@ class Corpus:
 
 def _parts(sources: Sources) -> list[Part]:
     parts: list[Part] = []
-    for source in sources if isinstance(sources, list) else [sources] if sources else []:
-        source = source if isinstance(source, Source) else Source(source)
+    for source in as_sources(sources):
         name = source.name
         if any(part.name == name for part in parts):
             name = f"{name} ({len(parts) + 1})"

@@ -9,7 +9,8 @@ from accelerate import Accelerator
 from PIL import Image
 from torch import nn
 
-from ..data.augmentation import Annotation, View
+from ..data.augmentation import View
+from ..models.processing import Annotation
 from .store import Tensors
 
 _PROBE_PHOTO = Image.merge(

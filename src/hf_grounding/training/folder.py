@@ -20,6 +20,14 @@ from ..files import atomic_path
 from ..models.builtin import refuse_builtin
 from .recipe import Recipe
 
+_STATE, _RECIPE = Path("training/state.pt"), Path("training/recipe.yaml")
+
+
+def recorded_recipe(output_dir: str) -> Path | None:
+    """The settings of the run that is saved in this folder, if there is one."""
+    state, recipe = (Path(output_dir).expanduser() / name for name in (_STATE, _RECIPE))
+    return recipe if state.exists() and recipe.exists() else None
+
 
 class RunFolder:
     """Writes a run's files, each atomically."""
@@ -28,8 +36,8 @@ class RunFolder:
         numbered = (Path("outputs", f"run-{number}") for number in count(1))
         self.recipe = recipe
         self.path = Path(recipe.output_dir or next(path for path in numbered if not path.exists())).expanduser()
-        self.private = self.path / "training"
-        self.state_file = self.private / "state.pt"
+        self.private = self.path / _STATE.parent
+        self.state_file = self.path / _STATE
         self._lock = self.private / "lock"
 
     def check(self) -> None:
@@ -64,7 +72,7 @@ class RunFolder:
         """Record the settings as a recipe that `--config` takes."""
         fields = json.loads(json.dumps(asdict(self.recipe), default=str))
         fields |= {"output_dir": str(self.path), "resume": False, "stop_after": None}
-        _write_text(self.private / "recipe.yaml", yaml.safe_dump(fields, sort_keys=False))
+        _write_text(self.path / _RECIPE, yaml.safe_dump(fields, sort_keys=False))
 
     def write_checkpoint(self, model: Any, processor: Any, summary: dict[str, Any]) -> None:
         """Write everything aside first, so that a full disk leaves an earlier checkpoint as it was."""
@@ -91,7 +99,7 @@ class RunFolder:
         curves: dict[str, dict[int, float]] = {}
         for entry in log:
             for name, scores in entry.get("validation", {}).items():
-                for metric in dict.fromkeys(("accuracy", self.recipe.metric)):
+                for metric in dict.fromkeys(("accuracy", *self.recipe.metrics)):
                     if scores.get(metric) is not None:
                         curves.setdefault(f"{name}: {metric}", {})[entry["step"]] = scores[metric]
         figure = Figure(figsize=(10, 4), layout="constrained")

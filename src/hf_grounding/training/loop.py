@@ -13,13 +13,13 @@ import torch
 from accelerate import Accelerator
 from tqdm.auto import tqdm
 
+from ..digests import digest
 from .batches import Batch, Batches, Request, load_batches
 from .interruption import Abandoned, Interruption
 from .mixing import Mixture
 from .optimisation import Schedule, Weights, make_optimizer
 from .recipe import Recipe
 from .state import Progress, load_state, save_state
-from .store import digest
 from .tuning import Tuner
 from .validation import Validator, describe, overall
 
@@ -146,7 +146,7 @@ class Loop:
         return torch.stack(parts).sum()
 
     def _validate_if_due(self, validator: Validator) -> None:
-        """Validate once at each due step, and at step 0 if the model is a trained one, to show where it started."""
+        """Validate once at each due step, and at step 0 for a trained model, whose own weights may be the best."""
         progress, recipe = self.progress, self.recipe
         due = self._due(recipe.validate_every or math.ceil(self.schedule.steps / 10))
         if not (due and validator.sets and (progress.step or not recipe.architecture)) or progress.latest_scores():
@@ -154,14 +154,13 @@ class Loop:
         with self.weights.averaged(), self._interruption.abandonable():
             scores = validator(self.tuner.model)
         self.tuner.train_mode()
-        score, best = overall(scores, recipe.metric), progress.best.get("score", -math.inf)
+        score, best = overall(scores, recipe.metrics), progress.best.get("score", -math.inf)
         self._log({"validation": scores}, f"Step {progress.step}:\n{describe(scores)}")
-        if progress.step:
-            progress.setbacks = 0 if score > best else progress.setbacks + 1
-            if score >= best:
-                progress.best = {"step": progress.step, "score": score, "validation": scores}
-                progress.best_weights = self.weights.snapshot()
-            self._save(again=True)
+        progress.setbacks = 0 if score > best else progress.setbacks + 1
+        if score >= best:
+            progress.best = {"step": progress.step, "score": score, "validation": scores}
+            progress.best_weights = self.weights.snapshot()
+        self._save(again=progress.step > 0)
 
     def _log(self, entry: dict[str, Any], message: str = "") -> None:
         self.progress.log.append({"step": self.progress.step, **entry})

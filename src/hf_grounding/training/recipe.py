@@ -17,6 +17,12 @@ _LEAST = {
 _FRACTIONS = "holdout photo_fraction warmup decay ema"
 
 
+def as_sources(sources: Sources) -> list[Source]:
+    """Any form of `train_data` or `validation_data`, as a list."""
+    listed = sources if isinstance(sources, list) else [sources] if sources else []
+    return [source if isinstance(source, Source) else Source(source) for source in listed]
+
+
 @dataclass
 class Recipe:
     """Train or fine-tune a grounding model. With no data and no model, train a small QMVG on generated scenes.
@@ -29,13 +35,13 @@ class Recipe:
         photo_fraction: Use only this share of the training photos.
         scenes: Train on this many generated scenes too, and validate on unseen ones.
         output_dir: Where the checkpoint goes. By default, the first free outputs/run-N.
-        resume: Go on with the run in output_dir, or start it if nothing is saved there.
+        resume: Go on with the run in output_dir, with its settings, or start it if nothing is saved there.
         model: The checkpoint to start from. By default, the built-in one for the data's task.
         architecture: Start from an untrained model of this type instead: qmvg, davi or guided-segmenter.
         pretrained: Whether that untrained model gets pretrained backbones.
         model_args: Fields of the model's config.
-        vision: How the image backbone trains. New modules always train in full.
-        text: How the text backbone trains.
+        vision: How the image backbone trains.
+        text: How the text backbone trains. By default it is frozen, unless there are answers to learn: then by LoRA.
         lora_rank: Rank of the low-rank updates.
         vision_lora_rank: Another rank for those of the image backbone.
         lora_modules: A regular expression; only linear layers whose name it matches get an update.
@@ -63,7 +69,8 @@ class Recipe:
         workers: Processes that prepare batches. By default, 4 beside an accelerator and none on a CPU.
         seed: Decides the initial weights, the order of rows, augmentation and dropout.
         validate_every: Steps between validations. By default, a tenth of the run.
-        metric: The score that chooses the best weights, such as mean_iou or accuracy.
+        metric: The score that chooses the best weights, such as accuracy. By default mean_iou, and vqa_accuracy too
+            where there are answers.
         keep: Whether the checkpoint holds the best validated weights or the last.
         patience: Stop after this many validations without a new best.
         shuffled_baseline: At the end, also validate with the phrases or questions dealt to the wrong rows.
@@ -91,7 +98,7 @@ class Recipe:
     pretrained: bool = True
     model_args: dict[str, Any] = field(default_factory=dict)
     vision: Tuning = "frozen"
-    text: Tuning = "frozen"
+    text: Tuning | None = None
     lora_rank: int = 8
     vision_lora_rank: int | None = None
     lora_modules: str = ""
@@ -122,7 +129,7 @@ class Recipe:
     seed: int = 0
 
     validate_every: int | None = None
-    metric: str = "mean_iou"
+    metric: str | None = None
     keep: Literal["best", "last"] = "best"
     patience: int | None = None
     shuffled_baseline: bool = False
@@ -161,7 +168,12 @@ class Recipe:
 
     def tuning(self, backbone: str) -> Tuning:
         """How the "vision" or "text" backbone trains."""
-        return self.vision if backbone == "vision" else self.text
+        return self.vision if backbone == "vision" else self.text or "frozen"
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        """The scores whose mean chooses the best weights."""
+        return (self.metric,) if self.metric else ("mean_iou", "vqa_accuracy")
 
     def rate(self, part: str) -> float:
         """The peak learning rate of "new", "vision" or "text" parameters."""

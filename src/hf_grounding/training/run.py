@@ -1,6 +1,7 @@
 """A whole run: check, load, cache, train, write, publish."""
 
 import os
+import shlex
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from .batches import Batches, CachedBatches, PhotoBatches
 from .cache import FeatureCache
 from .corpus import Corpus
 from .folder import RunFolder
+from .labels import fit_to_labels, learns_answers
 from .loop import Loop
 from .mixing import Mixture
 from .recipe import Recipe
@@ -24,7 +26,7 @@ from .rehearsal import rehearse
 from .starting import starting_model
 from .state import identify_run
 from .tuning import Tuner
-from .validation import Validator, describe, with_shuffled_text
+from .validation import Validator, check_metrics, describe, with_shuffled_text
 
 
 @dataclass
@@ -70,11 +72,15 @@ class _Run:
     """The data and the model of a run."""
 
     def __init__(self, recipe: Recipe, accelerator: Accelerator) -> None:
-        self.recipe, self.accelerator = recipe, accelerator
+        self.accelerator = accelerator
         self.corpus = Corpus.load(recipe)
         self.model, self.processor = starting_model(recipe, self.corpus)
-        for note in self.corpus.prepare(recipe, self.processor.text_field):
+        notes = self.corpus.prepare(recipe, self.processor.text_field)
+        recipe, more_notes = fit_to_labels(recipe, self.corpus.records, self.processor)
+        self.recipe = recipe
+        for note in notes + more_notes:
             accelerator.print(note)
+        check_metrics([part.records for part in self.corpus.validation], recipe.metrics, learns_answers(self.processor))
         if recipe.compact and not self.model.config.base_models:
             raise ValueError("A compact checkpoint needs pretrained base models, and this model has none.")
         self.tuner = Tuner(self.model, recipe)
@@ -118,11 +124,14 @@ class _Run:
             model = accelerator.unwrap_model(self.model, keep_fp32_wrapper=False)
             folder.write_checkpoint(model, self.processor, summary)
             folder.write_log(loop.progress.log)
+            if summary["steps"] == 0:
+                print("Training did not improve on the starting weights. For the trained ones: --resume --keep last")
             print(f"Saved the weights of step {summary['steps']} in {folder.path}")
             if scores := summary["validation"] | summary.get("baseline", {}):
                 print(describe(scores))
         if not loop.finished:
-            accelerator.print(f"Stopped at step {loop.progress.step}. Go on with --resume --output_dir {folder.path}")
+            quoted = shlex.quote(str(folder.path))
+            accelerator.print(f"Stopped at step {loop.progress.step}. Go on with --resume --output_dir {quoted}")
         return Result(folder.path, summary, loop.finished, loop.interrupted and not loop.finished)
 
     def _batches(self, records: Dataset, views: int, name: str) -> Batches:

@@ -1,6 +1,5 @@
 """The model and processor that a run starts from."""
 
-import dataclasses
 import re
 from collections import Counter
 from typing import Any
@@ -9,6 +8,7 @@ import torch
 from transformers import BertTokenizer
 
 from ..models import FAMILIES, family_of, load_model, load_processor
+from ..pipelines import DEFAULT_MODELS
 from .corpus import Corpus
 from .recipe import Recipe
 
@@ -17,9 +17,9 @@ def starting_model(recipe: Recipe, corpus: Corpus) -> tuple[Any, Any]:
     """Load the recipe's checkpoint, or build its architecture from the recipe's seed, in float32."""
     torch.manual_seed(recipe.seed)
     if recipe.architecture is None:
-        name = recipe.model or ("davi-base" if corpus.has_questions else "qmvg-swin-s")
+        name = recipe.model or DEFAULT_MODELS["answer-grounding" if corpus.has_questions else "visual-grounding"]
         processor = load_processor(name)
-        _check_fields(family_of(name).config, recipe)
+        family_of(name).config.check_fields(recipe.model_args)
         model = load_model(name, dtype=torch.float32, **recipe.model_args)
         if recipe.model_args:
             processor = processor.from_config(model.config, processor.tokenizer)
@@ -31,17 +31,9 @@ def starting_model(recipe: Recipe, corpus: Corpus) -> tuple[Any, Any]:
     if recipe.pretrained:
         model = family.model.from_backbones(**recipe.model_args)
         return model, family.processor.from_config(model.config)
-    _check_fields(family.config, recipe)
-    config = family.config(**recipe.model_args)
+    config = family.config.from_fields(**recipe.model_args)
     tokenizer = _word_tokenizer(corpus, config.get_text_config().vocab_size)
     return family.model(config), family.processor.from_config(config, tokenizer)
-
-
-def _check_fields(config_class: Any, recipe: Recipe) -> None:
-    """transformers would accept a misspelt field and ignore it."""
-    known = {field.name for field in dataclasses.fields(config_class)}
-    if unknown := sorted(set(recipe.model_args) - known):
-        raise ValueError(f"model_args: {config_class.__name__} has no field {', '.join(unknown)}.")
 
 
 def _word_tokenizer(corpus: Corpus, size: int) -> BertTokenizer:

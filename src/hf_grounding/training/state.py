@@ -7,9 +7,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..data import iterate
+from ..digests import FileDigests, digest, digest_tensors
 from .corpus import Corpus
 from .recipe import Recipe
-from .store import Tensors, digest, digest_tensors, read_tensors, write_tensors
+from .store import Tensors, read_tensors, write_tensors
 from .tuning import Tuner
 
 FORMAT_VERSION = 1
@@ -52,6 +54,13 @@ def identify_run(recipe: Recipe, corpus: Corpus, tuner: Tuner) -> dict[str, Any]
         name: f"{digest([(part.weight, part.records.select_columns(columns)[:]) for part in parts]):x}"
         for name, parts in (("the training data", corpus.train), ("the validation data", corpus.validation))
     }
+    content = FileDigests()
+    pictures = [
+        digest(content(row["image"]), row["mask"] and content(row["mask"]), row["polygons"], row["absent"])
+        for part in corpus.train + corpus.validation
+        for row in iterate(part.records)
+    ]
+    data["the photos, masks or polygons"] = f"{digest(pictures):x}"
     frozen = [tensor for name, tensor in tuner.model.named_parameters() if name not in tuner.trained]
     model = {"the frozen weights": f"{digest_tensors(frozen):x}", "cache": tuner.cached}
     return {name: fields[name] for name in _FIXED.split()} | data | model
@@ -80,6 +89,6 @@ def load_state(path: Path, identity: dict[str, Any]) -> tuple[Progress, dict[str
     if changes:
         raise ValueError(
             f"Cannot resume from {path}, because this changed: {'; '.join(changes)}. "
-            "Repeat the run's own command, or start a new run from its checkpoint with --model."
+            "Undo that, or start a new run from its checkpoint with --model."
         )
     return Progress(**state["progress"]), state

@@ -4,12 +4,11 @@ import os
 import pickle
 import time
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-import xxhash
 from filelock import FileLock
 from torch import Tensor
 
@@ -19,20 +18,6 @@ Tensors = dict[str, Tensor]
 
 _SHARD_BYTES = 256 * 2**20
 _SHARD_SECONDS = 60  # the most work that a killed run loses
-
-
-def digest(*parts: object) -> int:
-    """A 128-bit hash of plain values, the same in every process."""
-    return xxhash.xxh3_128_intdigest(repr(parts).encode())
-
-
-def digest_tensors(tensors: Iterable[Tensor]) -> int:
-    """A 128-bit hash of shapes and values."""
-    state = xxhash.xxh3_128()
-    for tensor in tensors:
-        state.update(repr(tuple(tensor.shape)).encode())
-        state.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
-    return state.intdigest()
 
 
 def write_tensors(content: Any, path: Path) -> None:

@@ -11,6 +11,7 @@ from datasets import Dataset
 
 from .. import metrics
 from ..photos import photo_size
+from ..pipelines.base import plain
 from .batches import Batches, load_batches
 from .recipe import Recipe
 
@@ -44,18 +45,26 @@ class Validator:
             sizes = [photo_size(truth["image"])[::-1] for truth in truths]
             predictions = self.processor.post_process_grounding(model(**batch), target_sizes=sizes)
             for row, truth, prediction in zip(rows, truths, predictions, strict=True):
-                plain = {key: value.tolist() if torch.is_tensor(value) else value for key, value in prediction.items()}
-                comparisons.append((row, metrics.compare(truth, plain)))
+                comparisons.append((row, metrics.compare(truth, plain(prediction))))
         ordered = sorted(gather_object(comparisons), key=lambda pair: pair[0])
         return metrics.summarise([comparison for _, comparison in ordered])
 
 
-def overall(scores: Scores, metric: str) -> float:
-    """The mean of one metric over the validation sets that have it."""
-    values = [value for result in scores.values() if isinstance(value := result.get(metric), float)]
+def check_metrics(sets: list[Dataset], wanted: tuple[str, ...], answers: bool) -> None:
+    """Raise now what `overall` would raise at the first validation: which scores exist depends only on the labels."""
+    guess = {"box": [0, 0, 1, 1], "score": 1.0, "answer": "" if answers else None}
+    if sets:
+        overall({str(n): metrics.score(each, [guess] * len(each)) for n, each in enumerate(sets)}, wanted)
+
+
+def overall(scores: Scores, wanted: tuple[str, ...]) -> float:
+    """The mean of the wanted metrics, over the validation sets that have them."""
+    values = [value for result in scores.values() for name in wanted if isinstance(value := result.get(name), float)]
     if not values:
         known = sorted({key for result in scores.values() for key, value in result.items() if isinstance(value, float)})
-        raise ValueError(f"The validation data gives no {metric!r}; --metric can be {', '.join(known) or 'nothing'}.")
+        raise ValueError(
+            f"The validation data gives no {' or '.join(wanted)}; --metric can be {', '.join(known) or 'nothing'}."
+        )
     return sum(values) / len(values)
 
 
