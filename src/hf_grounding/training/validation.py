@@ -74,7 +74,7 @@ def describe(scores: Scores) -> str:
     for name, result in scores.items():
         shown = [key for key in result if key.endswith(("accuracy", "mean_iou")) and isinstance(result[key], float)]
         figures = ", ".join(f"{key} {result[key]:.3f}" for key in shown)
-        lines.append(f"  {name}: {figures} ({result['count']} rows)")
+        lines.append(f"  {name}: {figures} ({result['count'] or result['rows']} rows)")
     return "\n".join(lines)
 
 
