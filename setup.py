@@ -2,7 +2,7 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
-TRAIN = ["peft>=0.22", "jsonargparse[signatures]>=5", "matplotlib>=3.9", "xxhash>=3"]
+TRAIN = ["peft>=0.22", "jsonargparse[signatures]>=5", "matplotlib>=3.9"]
 DEMO = ["gradio>=6.34,<7"]
 EXPORT = ["onnx>=1.20", "onnxscript>=0.7", "openvino>=2026"]
 TEST = [
@@ -53,6 +53,7 @@ setup(
         "datasets>=5.2",
         "evaluate>=0.4.6",
         "filelock>=3",
+        "xxhash>=3",
         "pycocotools>=2.0.8",
     ],
     extras_require={"train": TRAIN, "demo": DEMO, "export": EXPORT, "test": TRAIN + DEMO + EXPORT + TEST},

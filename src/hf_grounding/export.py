@@ -107,11 +107,12 @@ def _graphs(model: Any, processor: Any) -> Iterator[tuple[str, nn.Module, State]
 
 @torch.no_grad()
 def _trace(graph: nn.Module, inputs: State, path: Path) -> None:
-    torch.onnx.export(
+    program: Any = torch.onnx.export(
         graph.eval(),
         kwargs={"inputs": inputs},
         input_names=list(inputs),
         output_names=list(graph(inputs)),
         dynamic_shapes={"inputs": {name: dict(enumerate(_AXES[name])) for name in inputs}},
         verbose=False,
-    ).save(path)
+    )
+    program.save(path)

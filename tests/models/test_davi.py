@@ -84,15 +84,16 @@ def test_another_image_size_resizes_the_positions(tiny, photo):
     assert model(**processor(photo, "what")).mask_logits.shape == (1, 24, 24)
 
 
-def test_a_box_asks_for_its_extent_and_not_to_be_filled():
-    box, cross = torch.zeros(1, 16, 16), torch.zeros(1, 16, 16)
-    box[:, 4:12, 4:12] = cross[:, 4:12, 7] = cross[:, 7, 4:12] = 1
+def test_a_box_asks_for_a_solid_shape_of_its_extent_and_not_for_its_corners():
+    box, cross, inner = torch.zeros(3, 1, 16, 16)
+    box[:, 4:12, 4:12] = cross[:, 4:12, 6:10] = cross[:, 6:10, 4:12] = inner[:, 5:11, 5:11] = 1
 
     def loss(mask, region):
         return mask_loss(mask * 40 - 20, box * 255, torch.tensor([region])).item()
 
     assert loss(cross, Region.BOX) < 1e-3 and loss(box, Region.MASK) < 1e-3
     assert loss(cross, Region.MASK) > 1 and loss(cross.roll(4, 2), Region.BOX) > 0.3
+    assert loss(box - inner, Region.BOX) > 0.2
 
 
 @pytest.mark.parametrize("size", [(640, 320), (160, 800)])

@@ -7,14 +7,13 @@ from collections.abc import Sequence
 
 from transformers.utils import logging
 
-__all__ = ["main"]
+__all__ = ["build_parser", "main"]
 
 COMMANDS = ["ground", "ask", "predict", "evaluate", "get", "demo", "push", "export"]
 _EXTRAS = {"gradio": "demo", "onnx": "export", "onnxscript": "export", "openvino": "export"}
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status."""
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="hf-grounding", description="Where in this photo?")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
@@ -23,7 +22,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=about.splitlines()[0], description=about)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
-    args = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    args = build_parser().parse_args(argv)
     if not sys.stderr.isatty():
         logging.disable_progress_bar()
     try:
