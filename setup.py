@@ -2,7 +2,7 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
-TRAIN = ["peft>=0.22", "jsonargparse[signatures]>=5", "matplotlib>=3.9"]
+TRAIN = ["peft>=0.22", "jsonargparse[signatures]>=5", "matplotlib>=3.9", "psutil>=6"]
 DEMO = ["gradio>=6.34,<7"]
 EXPORT = ["onnx>=1.20", "onnxscript>=0.7", "openvino>=2026"]
 TEST = [
@@ -10,7 +10,6 @@ TEST = [
     "pytest>=8",
     "hypothesis>=6",
     "playwright>=1.50",
-    "psutil>=6",
     "ruff>=0.17,<0.18",
     "mypy>=2.5,<2.6",
 ]

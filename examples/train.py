@@ -3,7 +3,7 @@
 try:
     from hf_grounding.training import main
 except ModuleNotFoundError as error:
-    raise SystemExit(f'error: training needs {error.name}. In your clone: pip install ".[train]"') from None
+    raise SystemExit(f'error: training needs {error.name}. In your clone: pip install -e ".[train]"') from None
 
 if __name__ == "__main__":
     raise SystemExit(main())

@@ -36,16 +36,18 @@ import json, sys
 import hf_grounding
 from transformers import pipeline
 results = pipeline("visual-grounding")(sys.argv[1], text=["the cup", "a dog"])
+assert pipeline("answer-grounding")(sys.argv[1], question="What is in the cup?")["answer"] == "coffee"
 print(json.dumps([results, [name for name in ("datasets", "evaluate", "gradio", "matplotlib") if name in sys.modules]]))
 """
 
 
-def test_the_default_pipeline_works_in_any_folder_with_no_network(photo, tmp_path):
-    load_model("qmvg-swin-s")
-    with socket.socket() as closed:  # ours, and not listening
-        closed.bind(("127.0.0.1", 0))
-        env = os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}"}
-        done = subprocess.run([sys.executable, "-c", OFFLINE, photo], capture_output=True, env=env, cwd=tmp_path)
+def test_the_default_pipelines_work_in_any_folder_with_no_network(photo, tmp_path):
+    for name in BUILTIN:
+        load_model(name)
+    with socket.create_server(("127.0.0.1", 0)) as silent:  # a request would wait for ever
+        env = os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}"}
+        command = [sys.executable, "-c", OFFLINE, photo]
+        done = subprocess.run(command, capture_output=True, env=env, cwd=tmp_path, timeout=200)
     assert done.returncode == 0, done.stderr
     (cup, dog), imported = json.loads(done.stdout)
     assert box_iou(list(cup["box"].values()), CUP) > 0.7 and cup["score"] > 0.8
@@ -80,7 +82,7 @@ def test_davi_answers_as_stock_blip_and_masks_the_evidence():
         tokens = stock.generate(**reader(photo, question, return_tensors="pt"), max_new_tokens=20)
         assert result["answer"] == reader.decode(tokens[0], skip_special_tokens=True)
     assert box_iou(results[0]["box"].tolist(), CUP) > 0.5
-    assert box_iou(results[1]["box"].tolist(), [322, 65, 425, 328]) > 0.3
+    assert box_iou(results[1]["box"].tolist(), [322, 228, 404, 328]) > 0.5  # the spoon's bowl
 
 
 def test_davi_base_is_small():

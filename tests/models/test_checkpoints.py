@@ -81,6 +81,10 @@ def test_a_faulty_tensor_is_an_error(saved, name, fault):
         AutoModel.from_pretrained(saved)
 
 
+def test_the_weights_are_as_readable_as_the_config(saved):
+    assert (saved / "model.safetensors").stat().st_mode == (saved / "config.json").stat().st_mode
+
+
 def test_cut_weights_are_named(saved):
     os.truncate(saved / "model.safetensors", 9000)
     with pytest.raises(ValueError, match=r"saved.*cut or damaged"):

@@ -37,7 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         if error.name not in _EXTRAS:
             raise
-        print(f'error: this needs {error.name}. In your clone: pip install ".[{_EXTRAS[error.name]}]"', file=sys.stderr)
+        install = f'pip install -e ".[{_EXTRAS[error.name]}]"'
+        print(f"error: this needs {error.name}. In your clone: {install}", file=sys.stderr)
     except KeyboardInterrupt:
         return 130
     return 1

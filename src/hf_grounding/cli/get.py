@@ -24,5 +24,5 @@ def run(args: argparse.Namespace) -> int:
         refuse_builtin(folder)
         with atomic_path(folder / file.name) as temporary:
             shutil.copyfile(file, temporary)
-    print(f"{args.name} is in {folder}")
+    print(f"{args.name} is in {folder.absolute()}")
     return 0

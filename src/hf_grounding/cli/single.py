@@ -44,7 +44,8 @@ def run_on_photo(args: argparse.Namespace, in_words: Callable[[Prediction], str]
         if args.json and "mask" in prediction:
             prediction["mask"] = _save_mask(prediction["mask"], args, number)
         printable = "".join(each if each.isprintable() else " " for each in text)
-        print(json.dumps(prediction) if args.json else f"{printable}: {in_words(prediction)}")
+        lead = printable if printable.endswith("?") else f"{printable}:"
+        print(json.dumps(prediction) if args.json else f"{lead} {in_words(prediction)}")
     return pipe, photo
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import try_to_load_from_cache
 from safetensors import safe_open
 from transformers import AutoModel
 from transformers.utils import SAFE_WEIGHTS_NAME, cached_file, logging
@@ -60,9 +61,14 @@ def quiet() -> Iterator[None]:
 
 def encoder_tensors(base: dict[str, Any], **hub: Any) -> Tensors:
     """Yield the tensors of a transformers encoder, but for its pooler, which no model here uses."""
+    source = base["name"]
+    if base["revision"] and not hub.get("force_download"):
+        cached = try_to_load_from_cache(source, SAFE_WEIGHTS_NAME, hub.get("cache_dir"), base["revision"])
+        if isinstance(cached, str):  # by name, transformers would ask the Hub for an adapter, and wait when offline
+            source = os.path.dirname(cached)
     with fetching(base), quiet():
         model, report = AutoModel.from_pretrained(
-            base["name"], revision=base["revision"], dtype=torch.float32, output_loading_info=True, **hub
+            source, revision=base["revision"], dtype=torch.float32, output_loading_info=True, **hub
         )
     if missing := sorted(name for name in report["missing_keys"] if not name.startswith("pooler.")):
         raise ValueError(f"The base model {base['name']} lacks the tensors {missing[:5]}.")

@@ -1,6 +1,8 @@
 """What every model shares: strict loading, compact checkpoints, and the hooks that the trainer uses."""
 
 import copy
+import shutil
+from pathlib import Path
 from typing import Any, Self
 
 import torch
@@ -160,3 +162,5 @@ class GroundingModel(ShimMixin, PreTrainedModel):
             super().save_pretrained(save_directory, *args, **kwargs | {"save_original_format": False})
         finally:
             self.config.compact_tensors = 0
+        for file in Path(save_directory).glob("model*.safetensors"):  # safetensors lets only their owner read them
+            shutil.copymode(Path(save_directory, "config.json"), file)

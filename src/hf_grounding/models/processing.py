@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from json import JSONDecodeError
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from transformers import AutoTokenizer, BatchFeature, ProcessorMixin
 
 from ..photos import Photo, load_photo
 from .bases import fetching
+from .builtin import resolve_name
 from .shim import SHIM, ShimMixin
 
 __all__ = ["IMAGENET", "Annotation", "GroundingProcessor", "Placement", "TextCutWarning", "pair", "to_pixels"]
@@ -85,6 +87,10 @@ class GroundingProcessor(ShimMixin, ProcessorMixin):
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
+        folder = Path(resolve_name(pretrained_model_name_or_path), kwargs.get("subfolder") or "")
+        for name in ("processor_config.json", "tokenizer_config.json") if folder.is_dir() else ():
+            if not (folder / name).exists():
+                raise FileNotFoundError(f"{folder} has no {name}. Save the processor beside the model.")
         try:
             return super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
         except JSONDecodeError as error:

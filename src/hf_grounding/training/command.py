@@ -16,6 +16,7 @@ from .flags import SOURCE_HELP, normalise, take_source_options, with_options
 from .folder import recorded_recipe
 from .recipe import Recipe
 from .run import train
+from .threads import use_all_cores
 
 # The run with no arguments: a small QMVG from random weights, with nothing to download.
 SCENES: dict[str, Any] = {
@@ -134,6 +135,7 @@ def _nest(dotted: str, value: Any) -> dict[str, Any]:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the training command and return its exit status: 0, 1 for an error, 130 if a signal stopped it."""
     disable_progress_bar()  # those for loading and saving weights
+    use_all_cores()
     try:
         return 130 if train(parse_recipe(argv)).interrupted else 0
     except KeyboardInterrupt:
