@@ -1,3 +1,4 @@
+import functools
 import sys
 
 import numpy as np
@@ -9,11 +10,17 @@ from hf_grounding.cli import main
 from hf_grounding.export import import_openvino
 
 
+@functools.cache
+def openvino_core():
+    """One for the whole process: once a core that has run a model is freed, a later signal can crash Python."""
+    return import_openvino().Core()
+
+
 @pytest.fixture
 def runner(monkeypatch):
     def open_graph(path):
         if path.suffix == ".xml":
-            compiled = import_openvino().Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+            compiled = openvino_core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
             return lambda inputs: {name: value for port, value in compiled(inputs).items() for name in port.names}
         monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
