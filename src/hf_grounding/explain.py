@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from torchvision.ops import box_convert
 
 from .drawing import contact_sheet, draw_boxes, draw_heat, draw_predictions, fit
+from .models.qmvg.processing import to_pixel_boxes
 from .photos import Photo, load_photo
 
 _SIDE = 384
@@ -66,9 +66,8 @@ def explain(pipe: Any, photo: Photo, text: str) -> Explanation:
     batch = pipe.processor(images=image, text=text, return_tensors="pt").to(pipe.model.device)
     with torch.inference_mode():
         outputs = pipe.model(**batch, output_attentions=True)
-    truncated = len(pipe.processor.tokenize(text)) > pipe.processor.max_text_length
+    truncated = pipe.processor.is_too_long(text)
     (prediction,) = pipe.postprocess({"outputs": dict(outputs), "rows": [(image.size[::-1], truncated)]})
-    corners = box_convert(outputs.stage_boxes[0].float().cpu(), "cxcywh", "xyxy").clamp(0, 1)
     covered = batch["pixel_mask"][0].bool().cpu()
     return Explanation(
         photo=image,
@@ -76,7 +75,7 @@ def explain(pipe: Any, photo: Photo, text: str) -> Explanation:
         prediction=prediction,
         gate_maps=[_over_photo(gate[0], covered) for gate in outputs.gate_maps],
         attentions=[_over_photo(attention, covered) for attention in outputs.image_attentions[0]],
-        boxes=(corners * torch.tensor(image.size * 2)).tolist(),
+        boxes=to_pixel_boxes(outputs.stage_boxes[0], *image.size).tolist(),
     )
 
 

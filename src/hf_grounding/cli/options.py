@@ -1,11 +1,8 @@
 """The options that choose a model and how it runs."""
 
 import argparse
-from typing import Any
 
-from ..pipelines import load_pipeline
-
-__all__ = ["add_model_options", "pipeline_from"]
+__all__ = ["add_model_options"]
 
 
 def add_model_options(parser: argparse.ArgumentParser, default: str | None = None) -> None:
@@ -15,10 +12,3 @@ def add_model_options(parser: argparse.ArgumentParser, default: str | None = Non
     parser.add_argument(
         "--dtype", choices=["float32", "bfloat16", "float16"], help="default: the fastest that the device runs natively"
     )
-    parser.set_defaults(default_model=default)
-
-
-def pipeline_from(args: argparse.Namespace, task: str | None = None) -> Any:
-    if not (model := args.model or args.default_model):
-        raise ValueError("Name a checkpoint with --model.")
-    return load_pipeline(model, task, args.device, args.dtype)

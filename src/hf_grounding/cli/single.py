@@ -14,8 +14,8 @@ from PIL import Image
 from ..drawing import check_picture, draw_predictions, save_picture
 from ..models.processing import TextCutWarning
 from ..photos import load_photo
-from ..pipelines import DEFAULT_MODELS, Prediction
-from .options import add_model_options, pipeline_from
+from ..pipelines import DEFAULT_MODELS, Prediction, load_pipeline
+from .options import add_model_options
 
 __all__ = ["add_photo_arguments", "box_in_words", "run_on_photo"]
 
@@ -33,7 +33,7 @@ def run_on_photo(args: argparse.Namespace, in_words: Callable[[Prediction], str]
     """Print, and perhaps draw, the results. Return the pipeline and the photo."""
     photo = load_photo(args.photo)
     check_picture(args.output, args.photo)
-    pipe = pipeline_from(args, args.task)
+    pipe = load_pipeline(args.model or DEFAULT_MODELS[args.task], args.task, args.device, args.dtype)
     with warnings.catch_warnings(action="ignore", category=TextCutWarning):
         predictions = pipe.predict(photo, args.texts)
     if args.output:

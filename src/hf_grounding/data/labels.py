@@ -25,7 +25,7 @@ def annotation(record: Mapping[str, Any], size: Size) -> dict[str, Any]:
     if record["box"] or record["absent"]:
         labels["box"] = record["box"]
     if record["question"]:
-        if (record["mask"] or record["polygons"]) and (mask := true_mask(record, size)) is not None:
+        if (mask := true_mask(record, size)) is not None:
             labels["mask"] = Image.fromarray(mask.astype(np.uint8) * 255)
         if record["answers"]:
             labels["answer"] = Counter(record["answers"]).most_common(1)[0][0]
@@ -33,13 +33,13 @@ def annotation(record: Mapping[str, Any], size: Size) -> dict[str, Any]:
 
 
 def true_mask(record: Mapping[str, Any], size: Size) -> np.ndarray | None:
-    """The record's region as booleans [height, width], from the most exact label that it has."""
+    """The record's region as booleans [height, width], from its mask or else its polygons, if it has either."""
     if record["mask"]:
         return read_mask(record["mask"], size)
     if record["polygons"]:
         parts = pycocotools.mask.frPyObjects(record["polygons"], size[1], size[0])
         return np.ascontiguousarray(pycocotools.mask.decode(pycocotools.mask.merge(parts)), dtype=bool)
-    return fill_box(record["box"], size) if record["box"] else None
+    return None
 
 
 def fill_box(box: Sequence[float], size: Size) -> np.ndarray:

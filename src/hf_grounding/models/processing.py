@@ -150,6 +150,10 @@ class GroundingProcessor(ShimMixin, ProcessorMixin):
             raise ValueError(f"The {self.text_field} is empty or blank.")
         return ids
 
+    def is_too_long(self, text: str) -> bool:
+        """Whether a text will be cut. One that `tokenize` refuses is an error here too."""
+        return len(self.tokenize(text)) > self.max_text_length
+
     def _encode_texts(self, rows: list[list[int]], padding: bool | str) -> dict[str, torch.Tensor]:
         limit = self.max_text_length
         if max(map(len, rows)) > limit:

@@ -114,7 +114,7 @@ class GroundingPipeline(Pipeline):
             photo = None
             for text in texts:
                 try:
-                    truncated = len(self.processor.tokenize(text)) > self.processor.max_text_length
+                    truncated = self.processor.is_too_long(text)
                     if photo is None:  # a video reader may refill the same PIL image before the batch has run
                         photo = load_photo(source)
                         photo = photo.copy() if photo is source else photo

@@ -51,7 +51,7 @@ class WorstMisses:
 
 def _draw(record: Record, prediction: Mapping[str, Any]) -> Image.Image:
     picture = load_photo(record["image"])
-    true = true_mask(record, picture.size) if record["mask"] or record["polygons"] else None
+    true = true_mask(record, picture.size)
     mask = prediction.get("mask")
     predicted = read_mask({"bytes" if isinstance(mask, bytes) else "path": mask}, picture.size) if mask else None
     boxes = [record["box"], prediction.get("box")]

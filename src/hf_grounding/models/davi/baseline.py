@@ -50,7 +50,7 @@ class GuidedSegmenterModel(GuidedModel):
         _, guide = self.read(input_ids, attention_mask, features)
         (*early, last), _ = self.look(pixel_values, guide, image_index, features)
         last = functional.interpolate(last.permute(0, 3, 1, 2), early[0].shape[1:3], mode="bilinear")
-        photo = features["thumbnail"] if features else thumbnail(rows_of(pixel_values, image_index))
+        photo = features["thumbnail"] if features else rows_of(thumbnail(pixel_values), image_index)
         dtype = self.appearance.input_dtype()
         maps = torch.cat([each.to(dtype) for each in (*early, last.permute(0, 2, 3, 1))], -1)
         logits = self.segmentor(*self.appearance(maps.flatten(1, 2)), photo.to(dtype))

@@ -106,7 +106,7 @@ class QMVGModel(GuidedModel):
         if features is not None:
             extent = features["extent"]
         elif pixel_mask is not None:
-            extent = photo_extent(rows_of(pixel_mask, image_index))
+            extent = rows_of(photo_extent(pixel_mask), image_index)
         else:
             extent = input_ids.new_tensor([0, self.config.image_size]).expand(len(input_ids), 2, 2)
 

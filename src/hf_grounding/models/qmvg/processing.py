@@ -10,7 +10,13 @@ from torchvision.transforms import InterpolationMode
 
 from ..processing import IMAGENET, Annotation, GroundingProcessor, Placement, to_pixels
 
-__all__ = ["QMVGProcessor"]
+__all__ = ["QMVGProcessor", "to_pixel_boxes"]
+
+
+def to_pixel_boxes(boxes: torch.Tensor, width: int, height: int) -> torch.Tensor:
+    """Turn the model's boxes `[..., 4]` into `[x0, y0, x1, y1]` in pixels, clipped to the photo."""
+    corners = box_convert(boxes.detach().float(), "cxcywh", "xyxy").clamp(0, 1)
+    return corners * corners.new_tensor([width, height] * 2)
 
 
 class QMVGProcessor(GroundingProcessor):
@@ -39,5 +45,4 @@ class QMVGProcessor(GroundingProcessor):
         return {"labels": box_convert(torch.tensor(boxes) / torch.tensor(sizes).repeat(1, 2), "xyxy", "cxcywh")}
 
     def _decode_row(self, outputs: Any, row: int, height: int, width: int) -> dict[str, Any]:
-        corners = box_convert(outputs.pred_boxes[row].detach().float(), "cxcywh", "xyxy").clamp(0, 1)
-        return {"box": corners * corners.new_tensor([width, height] * 2), "score": outputs.scores[row].detach()}
+        return {"box": to_pixel_boxes(outputs.pred_boxes[row], width, height), "score": outputs.scores[row].detach()}
