@@ -1,6 +1,7 @@
 """Tiny models with random weights, and the folder of real data."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -91,3 +92,24 @@ def shared():
     if not os.environ.get("HF_GROUNDING_SHARED"):
         pytest.skip("HF_GROUNDING_SHARED does not name a folder of real data")
     return Path(os.environ["HF_GROUNDING_SHARED"]).resolve()
+
+
+@pytest.fixture
+def clean_exit(tmp_path):
+    """The environment of launched processes that fail if a thread of their group outlives Python's exit handlers."""
+    (site := tmp_path / "site").mkdir()
+    (site / "sitecustomize.py").write_text(
+        "import atexit, contextlib, glob, os, time\n"
+        "def is_gloo(path):\n"
+        "    with contextlib.suppress(OSError), open(path) as name:\n"
+        "        return 'gloo_runloop' in name.read()\n"
+        "def check():\n"
+        "    for _ in range(50):  # the system lists a thread for a moment after its end\n"
+        "        if not any(map(is_gloo, glob.glob('/proc/self/task/*/comm'))):\n"
+        "            return\n"
+        "        time.sleep(0.1)\n"
+        "    os._exit(77)\n"
+        "atexit.register(check)\n"
+    )
+    loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
+    return os.environ | loopback | {"PYTHONPATH": str(site), "ACCELERATE_USE_CPU": "true", "OMP_NUM_THREADS": "1"}

@@ -180,7 +180,7 @@ with open(f"seen{PartialState().process_index}.json", "w") as file:
 """
 
 
-def test_two_processes_count_each_row_exactly_once(tiny_qmvg, jsonl, cli):
+def test_two_processes_count_each_row_exactly_once(tiny_qmvg, jsonl, cli, clean_exit):
     texts = [f"dog {row}" for row in range(131)]  # the last round has three rows for one process, none for the other
     jsonl("rows.jsonl", [{"image": "a.png", "text": t, "box": [n % 9, 2, 30, 25]} for n, t in enumerate(texts)])
     Path("worker.py").write_text(WORKER)
@@ -191,7 +191,7 @@ def test_two_processes_count_each_row_exactly_once(tiny_qmvg, jsonl, cli):
     options = ["--model", str(tiny_qmvg), "--data", "rows.jsonl", "--dtype", "float32", "--device", "cpu"]
     done = subprocess.run(
         [sys.executable, "-m", "accelerate.commands.launch", *launch.split(), *options],
-        env=os.environ | {"ACCELERATE_USE_CPU": "true", "OMP_NUM_THREADS": "1"},
+        env=clean_exit,
         capture_output=True,
         text=True,
         timeout=600,

@@ -1,6 +1,5 @@
 """`examples/train.py` under real launchers."""
 
-import os
 import signal
 import socket
 import subprocess
@@ -17,14 +16,11 @@ SCRIPT = str(ROOT / "examples" / "train.py")
 LAUNCH = [sys.executable, "-m", "accelerate.commands.launch"]
 
 
-def on_two_processes(arguments):
+def on_two_processes(arguments, environment):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2", "--master_addr=127.0.0.1"]
-    environment = os.environ | {"ACCELERATE_USE_CPU": "true", "OMP_NUM_THREADS": "1"}
-    if sys.platform == "linux":
-        environment["GLOO_SOCKET_IFNAME"] = "lo"
     done = subprocess.run(
         [*command, f"--master_port={port}", SCRIPT, *arguments],
         env=environment,
@@ -37,12 +33,12 @@ def on_two_processes(arguments):
 
 
 @pytest.mark.parametrize("mode", [{"freeze_epochs": 0.5}, FROZEN], ids=["photos", "cached"])
-def test_two_processes_do_what_one_does(mode, write_rows):
+def test_two_processes_do_what_one_does(mode, write_rows, clean_exit):
     lines = Path(write_rows("val.jsonl", 3)).read_text().splitlines(True)
     Path("val.jsonl").write_text("".join(lines[:7]))  # neither 7 rows nor a batch of 5 divides evenly
     fields = {"train_data": write_rows("a.jsonl"), "validation_data": "val.jsonl", "batch_size": 5, "accumulation": 2}
     fields |= mode | NO_DROPOUT | {"steps": 4, "max_grad_norm": 0}
-    on_two_processes(flags("two", **fields))
+    on_two_processes(flags("two", **fields), clean_exit)
     run("one", **fields | {"cache_dir": "own cache"})
     one, two = ([each["exp_avg"] for each in state(name)["optimizer"]["state"].values()] for name in ("one", "two"))
     torch.testing.assert_close(one, two, rtol=0.02, atol=1e-3)

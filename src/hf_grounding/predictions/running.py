@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from ..data import Record, iterate
 from ..data.checks import check_input
+from ..distributed import disconnect_at_exit
 from ..pipelines import DEFAULT_MODELS, load_pipeline
 
 Result = TypeVar("Result")
@@ -28,6 +29,7 @@ class Processes:
             from accelerate.utils import parse_flag_from_env
 
             cpu = device == "cpu" or parse_flag_from_env("ACCELERATE_USE_CPU") or not torch.accelerator.is_available()
+            disconnect_at_exit()
             state = PartialState(cpu=cpu)
             self.index, self.count, self.device = state.process_index, state.num_processes, str(state.device)
             if self.count == 1:

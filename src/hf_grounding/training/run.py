@@ -13,6 +13,7 @@ from accelerate.state import AcceleratorState, PartialState
 from accelerate.utils import DistributedDataParallelKwargs
 from datasets import Dataset
 
+from ..distributed import disconnect_at_exit
 from ..hardware import fastest_dtype
 from .batches import Batches, CachedBatches, PhotoBatches
 from .cache import FeatureCache
@@ -155,6 +156,8 @@ class _Run:
 
 
 def _accelerator(recipe: Recipe, folder: RunFolder) -> Accelerator:
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        disconnect_at_exit()
     precision = recipe.precision.replace("fp32", "no")
     if precision == "auto":
         precision = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
