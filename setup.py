@@ -4,7 +4,6 @@ from setuptools import find_packages, setup
 
 TRAIN = ["peft>=0.22", "jsonargparse[signatures]>=5", "matplotlib>=3.9", "psutil>=6"]
 DEMO = ["gradio>=6.34,<7"]
-EXPORT = ["onnx>=1.20", "onnxscript>=0.7", "openvino>=2026"]
 TEST = [
     "onnxruntime>=1.24",
     "pytest>=8",
@@ -47,14 +46,18 @@ setup(
         "pillow>=11",
         "pillow-heif>=1",
         "tqdm>=4.66",
+        "filelock>=3",
+        "xxhash>=3",
+        # For compiling and `export`.
+        "onnx>=1.20",
+        "onnxscript>=0.7",
+        "openvino>=2026.5",
         # For `predict` and `evaluate`; `import hf_grounding` loads none of these itself.
         "accelerate>=1.16",
         "datasets>=5.2",
         "evaluate>=0.4.6",
-        "filelock>=3",
-        "xxhash>=3",
         "pycocotools>=2.0.8",
     ],
-    extras_require={"train": TRAIN, "demo": DEMO, "export": EXPORT, "test": TRAIN + DEMO + EXPORT + TEST},
+    extras_require={"train": TRAIN, "demo": DEMO, "test": TRAIN + DEMO + TEST},
     entry_points={"console_scripts": ["hf-grounding = hf_grounding.cli:main"]},
 )

@@ -1,4 +1,3 @@
-import functools
 import sys
 
 import numpy as np
@@ -7,20 +6,14 @@ import torch
 
 from hf_grounding import SAMPLES, load_model, load_photo, load_processor
 from hf_grounding.cli import main
-from hf_grounding.export import import_openvino
-
-
-@functools.cache
-def openvino_core():
-    """One for the whole process: once a core that has run a model is freed, a later signal can crash Python."""
-    return import_openvino().Core()
+from hf_grounding.compiled.runtime import core, import_openvino
 
 
 @pytest.fixture
 def runner(monkeypatch):
     def open_graph(path):
         if path.suffix == ".xml":
-            compiled = openvino_core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+            compiled = core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
             return lambda inputs: {name: value for port, value in compiled(inputs).items() for name in port.names}
         monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime

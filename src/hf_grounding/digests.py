@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import xxhash
 
-__all__ = ["FileDigests", "digest", "digest_tensors"]
+__all__ = ["FileDigests", "digest", "digest_model", "digest_tensors"]
 
 
 def digest(*parts: object) -> int:
@@ -22,6 +22,11 @@ def digest_tensors(tensors: Iterable[torch.Tensor]) -> int:
         state.update(repr(tuple(tensor.shape)).encode())
         state.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
     return state.intdigest()
+
+
+def digest_model(model: Any) -> int:
+    """The digest of a model's config and weights."""
+    return digest(model.config.to_json_string(), digest_tensors(model.state_dict().values()))
 
 
 class FileDigests:

@@ -1,6 +1,5 @@
 """ONNX and OpenVINO models, traced from the PyTorch ones. They take what the processor returns, at any batch size."""
 
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +9,7 @@ import torch
 from PIL import Image
 from torch import nn
 
+from .compiled.runtime import core, import_openvino
 from .files import PathLike
 from .models import load_model, load_processor
 from .models.bases import State
@@ -17,7 +17,7 @@ from .models.builtin import refuse_builtin
 from .models.davi import DaVIModel
 from .models.davi.blip import AnswerDecoder
 
-__all__ = ["export", "import_openvino"]
+__all__ = ["export"]
 
 _AXES = {  # the dimensions that may differ from the traced ones
     "pixel_values": ["photos"],
@@ -76,17 +76,9 @@ def export(checkpoint: PathLike, folder: PathLike, format: Literal["onnx", "open
             files.append(f"{name}.xml" if openvino else f"{name}.onnx")
             _trace(graph, inputs, traced := Path(scratch if openvino else staged, f"{name}.onnx"))
             if openvino:
-                openvino.save_model(openvino.Core().read_model(traced), staged / files[-1], compress_to_fp16=False)
+                openvino.save_model(core().read_model(traced), staged / files[-1], compress_to_fp16=False)
         staged.replace(folder)
     return [folder / file for file in files]
-
-
-def import_openvino() -> Any:
-    """Import OpenVINO without its telemetry, which otherwise reports the import itself."""
-    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]  # OpenVINO then uses a stub
-    import openvino
-
-    return openvino
 
 
 def _graphs(model: Any, processor: Any) -> Iterator[tuple[str, nn.Module, State]]:

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-__all__ = ["PathLike", "atomic_path", "refuse_overwrite"]
+from huggingface_hub import constants
+
+__all__ = ["PathLike", "atomic_path", "cache_folder", "refuse_overwrite"]
 
 PathLike = str | os.PathLike[str]
 
@@ -22,6 +24,11 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def cache_folder(kind: str) -> Path:
+    """Where we keep things of one kind that can be made again."""
+    return Path(os.environ.get("HF_GROUNDING_CACHE") or Path(constants.HF_HOME, "hf_grounding")).expanduser() / kind
 
 
 def refuse_overwrite(output: PathLike, *inputs: PathLike) -> None:

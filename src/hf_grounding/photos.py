@@ -13,10 +13,13 @@ import pillow_heif
 import torch
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-__all__ = ["MAX_PIXELS", "SAMPLES", "Photo", "load_photo", "opened", "photo_size"]
+__all__ = ["MAX_PIXELS", "SAMPLES", "File", "Photo", "load_photo", "load_reduced", "opened", "photo_size"]
 
 Photo = str | os.PathLike[str] | Image.Image | np.ndarray | torch.Tensor | Mapping[str, Any]
 """A path, a PIL image, an array, or the `{"path", "bytes"}` of an undecoded `datasets.Image`. Never a URL."""
+
+File = str | os.PathLike | dict
+"""The photos that we open ourselves."""
 
 MAX_PIXELS = 250_000_000  # phones make up to 200 megapixels
 SAMPLES = Path(__file__).with_name("samples")
@@ -31,9 +34,23 @@ def load_photo(photo: Photo) -> Image.Image:
     if isinstance(photo, np.ndarray | torch.Tensor):
         return _to_rgb(_from_array(photo))
     with opened(photo) as image:
-        image.load()
-        upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
-        return _to_rgb(image if upright else ImageOps.exif_transpose(image))
+        return _upright(image)
+
+
+def load_reduced(photo: Photo, side: int) -> tuple[Image.Image, tuple[int, int]]:
+    """Return what `load_photo` does, as an image of our own, and its size. A large JPEG file's image is smaller.
+
+    JPEG can be decoded at a half, a quarter or an eighth of its size for much less. No side goes below `side`.
+    """
+    if not isinstance(photo, File):
+        image = load_photo(photo)  # a video reader may refill its PIL image before we are done
+        return image.copy() if image is photo else image, image.size
+    with opened(photo) as image:
+        size = _upright_size(image) if image.format in ("JPEG", "MPO") else None
+        if size:
+            image.draft(None, (side, side))
+        upright = _upright(image)
+        return upright, size or upright.size
 
 
 def photo_size(photo: Photo) -> tuple[int, int]:
@@ -41,9 +58,7 @@ def photo_size(photo: Photo) -> tuple[int, int]:
     if isinstance(photo, np.ndarray | torch.Tensor):
         return _from_array(photo).size
     with opened(photo) as image:
-        # Pillow itself reports a TIFF's upright size.
-        sideways = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        return (image.height, image.width) if sideways else image.size
+        return _upright_size(image)
 
 
 @contextmanager
@@ -80,6 +95,18 @@ def _blaming(name: str) -> Iterator[None]:
         raise ValueError(f"Cannot read {name}: it is over the limit of {MAX_PIXELS // 10**6} megapixels.") from None
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:  # what Pillow's decoders raise
         raise ValueError(f"Cannot read {name}: {error}") from error
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    image.load()
+    upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+    return _to_rgb(image if upright else ImageOps.exif_transpose(image))
+
+
+def _upright_size(image: Image.Image) -> tuple[int, int]:
+    # Pillow itself reports a TIFF's upright size.
+    sideways = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    return (image.height, image.width) if sideways else image.size
 
 
 def _within_limit(image: Image.Image) -> Image.Image:

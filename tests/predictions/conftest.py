@@ -1,9 +1,7 @@
 import json
 
 import pytest
-import torch
 from PIL import Image
-from transformers import PreTrainedConfig
 
 from hf_grounding.cli import main
 from hf_grounding.photos import load_photo
@@ -16,11 +14,13 @@ class Oracle:
     task, text_field = "answer-grounding", "question"
 
     def __init__(self):
-        self.processor, self.model = self, torch.nn.Linear(1, 1)
-        self.model.config = PreTrainedConfig()
+        self.processor, self.weights = self, 0
         self.seen, self.stop_at = [], None
 
-    def stream(self, pairs, batch_size=None):
+    def digest(self):
+        return self.weights
+
+    def stream(self, pairs, **options):
         for photo, text in pairs:
             if len(self.seen) == self.stop_at:
                 raise KeyboardInterrupt

@@ -10,7 +10,7 @@ from transformers.utils import logging
 __all__ = ["build_parser", "main"]
 
 COMMANDS = ["ground", "ask", "predict", "evaluate", "get", "demo", "push", "export"]
-_EXTRAS = {"gradio": "demo", "onnx": "export", "onnxscript": "export", "openvino": "export"}
+_EXTRAS = {"gradio": "demo"}
 
 
 def build_parser() -> argparse.ArgumentParser:

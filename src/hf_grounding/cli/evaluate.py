@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     source = source_from(args)
     records = load_records(source)
     processes = Processes(args.device)
-    pipe = pipeline_for(records, args.model, processes.device, args.dtype) if args.model else None
+    pipe = pipeline_for(records, args.model, processes.device, args.dtype, args.batch_size) if args.model else None
     field = pipe.processor.text_field if pipe else text_field_of(records)
     records = check_records(records, field, need_photos=bool(args.model or args.sheet))
     misses = WorstMisses(args.sheet, args.sheet_size) if args.sheet else None

@@ -10,5 +10,8 @@ def add_model_options(parser: argparse.ArgumentParser, default: str | None = Non
     parser.add_argument("--model", action="append", help=about + (f" (default: {default})" if default else ""))
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: the accelerator, if there is one)")
     parser.add_argument(
-        "--dtype", choices=["float32", "bfloat16", "float16"], help="default: the fastest that the device runs natively"
+        "--dtype",
+        choices=["float32", "bfloat16", "float16", "int8"],
+        help="a float runs plain PyTorch in that precision; int8 is faster and less exact than the default, "
+        "which is the fastest float that the device runs natively, compiled where that pays",
     )

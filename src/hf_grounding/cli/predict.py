@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     records = load_records(source)
     zip_names = submission.mask_names(records) if args.zip else []
     processes = Processes(args.device)
-    pipe = pipeline_for(records, args.model, processes.device, args.dtype)
+    pipe = pipeline_for(records, args.model, processes.device, args.dtype, args.batch_size)
     if args.zip and pipe.task != "answer-grounding":
         raise ValueError("--zip packs masks, which only a model for questions makes")
 

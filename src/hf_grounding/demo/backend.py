@@ -37,13 +37,14 @@ class Backend:
         models: The checkpoint of each task.
         gpu: ZeroGPU's decorator. It runs each call in a forked process that is soon gone, so the models are then
             loaded at once, in this one.
-        **options: `device` and `dtype`, as for `load_pipeline`.
+        **options: `device` and `dtype`, as for `load_pipeline`. Unless a `dtype` is named, the models are compiled.
     """
 
     def __init__(self, models: Mapping[str, str], gpu: Decorator | None = None, **options: Any) -> None:
         if not models or not models.keys() <= DEFAULT_MODELS.keys():
             raise ValueError(f"The demo's tasks are {list(DEFAULT_MODELS)}, but it was given {list(models)}.")
-        self.models, self._options = dict(models), options
+        self.models = dict(models)
+        self._options: dict[str, Any] = {"compile": not options.get("dtype")} | options
         self._pipes: dict[str, Any] = {}
         self._loading = threading.Lock()  # from_pretrained changes torch's global state while it runs
 

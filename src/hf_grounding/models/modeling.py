@@ -42,6 +42,8 @@ class GroundingModel(ShimMixin, PreTrainedModel):
 
     main_input_name = "pixel_values"
     supports_gradient_checkpointing = True
+    compiled_parts: tuple[str, ...]
+    """The methods that run the image backbone. Each maps batches of tensors of fixed sizes to a tuple of such."""
 
     def __init__(self, config: Any) -> None:
         super().__init__(config)

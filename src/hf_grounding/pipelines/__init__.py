@@ -50,6 +50,8 @@ def load_pipeline(
     task: str | None = None,
     device: torch.device | str | None = None,
     dtype: torch.dtype | str | None = None,
+    compile: bool = False,
+    batch_size: int | None = None,
 ) -> Any:
     """Return the pipeline of a checkpoint: a built-in name, a folder or a Hub id.
 
@@ -57,7 +59,9 @@ def load_pipeline(
         model: The checkpoint, or several DaVI checkpoints to run as an ensemble.
         task: If given, a checkpoint for another task is an error.
         device: By default the accelerator, if there is one.
-        dtype: The backbones' precision; by default the fastest that the device runs natively.
+        dtype: The backbones' precision; by default the fastest that the device runs natively. "int8" compiles.
+        compile: Whether to call the pipeline's `compile`.
+        batch_size: What to pass to that.
     """
     names = [model] if isinstance(model, str) or not isinstance(model, Sequence) else list(model)
     families = [family_of(name) for name in names]
@@ -66,14 +70,17 @@ def load_pipeline(
         if family.processor.task != task:
             raise ValueError(f"{name} is a model for {family.processor.task}, but this needs one for {task}.")
     device = _usable(device)
-    precision = (getattr(torch, dtype) if isinstance(dtype, str) else dtype) or fastest_dtype(device)
+    dtype = getattr(torch, dtype) if isinstance(dtype, str) else dtype
+    int8 = dtype == torch.int8
+    precision = fastest_dtype(device) if int8 or not dtype else dtype
     members = [
         _PIPELINES[task](
             family.model.from_pretrained(name, dtype=precision), family.processor.from_pretrained(name), device=device
         )
         for name, family in zip(names, families, strict=True)
     ]
-    return members[0] if len(members) == 1 else EnsemblePipeline(members)
+    pipe = members[0] if len(members) == 1 else EnsemblePipeline(members)
+    return pipe.compile(batch_size, int8) if compile or int8 else pipe
 
 
 def _usable(device: torch.device | str | None) -> torch.device:

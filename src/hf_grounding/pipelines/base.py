@@ -1,44 +1,31 @@
 """Running a model over photos and texts, in batches."""
 
 import itertools
-import os
+import logging
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import torch
-from PIL import Image
 from transformers import AutoModel, Pipeline
 
+from .. import compiled
+from ..digests import digest, digest_model
 from ..files import PathLike
 from ..hardware import best_device, fastest_dtype
 from ..models.processing import pair
-from ..photos import Photo, load_photo
+from ..photos import Photo
+from .rows import Row, by_file, by_photo, read_rows
 
 __all__ = ["GroundingPipeline", "PipelineModel", "Prediction", "plain"]
 
 Prediction = dict[str, Any]
 """A "box" `[x0, y0, x1, y1]` and a "score"; for questions also a "mask" and an "answer"; "truncated" for a cut text."""
 
-Groups = Iterator[tuple[Photo, Iterator[str]]]
-
-_FILES = str | os.PathLike | dict
 _CPU_BATCH_SIZE = 4
 _ACCELERATOR_BATCH_SIZE = 16
 
-
-class Row(NamedTuple):
-    photo: Image.Image
-    text: str
-    truncated: bool
-
-
-@dataclass(eq=False)
-class _InMemory:
-    """A key that equals no other."""
-
-    photo: Photo
+logger = logging.getLogger(__name__)
 
 
 class PipelineModel(AutoModel):
@@ -61,6 +48,9 @@ class GroundingPipeline(Pipeline):
     _load_processor = True
     _load_tokenizer = _load_image_processor = _load_feature_extractor = _load_video_processor = False
     task_name: str
+    model: Any
+    _batch_size: int | None
+    _compiled_as: int | None = None
 
     def __init__(self, model: Any, processor: Any = None, **kwargs: Any) -> None:
         if getattr(processor, "task", None) != self.task_name:
@@ -82,20 +72,61 @@ class GroundingPipeline(Pipeline):
             raise TypeError(f"Unknown arguments {sorted(named)}: this pipeline takes a photo and `{field}`.")
         if text is None:
             single = isinstance(image, dict) or not isinstance(image, Iterable)
-            groups = _by_file(map(self._unpack, [image] if single else image))
+            groups = by_file(map(self._unpack, [image] if single else image))
         else:
             single = isinstance(text, str) and pair(image, text)[0][0] is image
-            groups = _by_photo(image, text)
-        results = [self._as_transformers(each) for each in self._run(self._rows(groups, strict=True), batch_size)]
+            groups = by_photo(image, text)
+        rows = read_rows(groups, self.processor, strict=True)
+        results = [self._as_transformers(each) for each in self._run(rows, batch_size)]
         return results[0] if single else results
 
     def predict(self, photo: Photo, texts: Sequence[str]) -> list[Prediction]:
         """Return a prediction for each text about one photo."""
-        return list(self._run(self._rows(_by_photo(photo, texts), strict=True)))
+        return list(self._run(read_rows(by_photo(photo, texts), self.processor, strict=True)))
 
-    def stream(self, pairs: Iterable[tuple[Photo, str]], batch_size: int | None = None) -> Iterator[Prediction]:
-        """Yield a prediction for each photo and text, in order, or `{"error": why}` where one cannot be read."""
-        return self._run(self._rows(_by_file(pairs), strict=False), batch_size)
+    def stream(
+        self, pairs: Iterable[tuple[Photo, str]], batch_size: int | None = None, decode_ahead: bool = False
+    ) -> Iterator[Prediction]:
+        """Yield a prediction for each photo and text, in order, or `{"error": why}` where one cannot be read.
+
+        With `decode_ahead`, threads read the next photos meanwhile, so a photo must not change once it is handed over.
+        """
+        return self._run(read_rows(by_file(pairs), self.processor, strict=False, ahead=decode_ahead), batch_size)
+
+    def compile(self, batch_size: int | None = None, int8: bool = False) -> Self:
+        """Switch to the fast path of an x86 CPU, and return the pipeline. Anywhere else, nothing changes.
+
+        `self.model` becomes a copy for inference alone, which cannot be saved or moved. The original stays as it is.
+
+        Args:
+            batch_size: For bulk work, the batch size to tune for and to use. By default, single calls are fastest.
+            int8: Also round the image backbone's linear layers to 8 bits, which is faster and less exact.
+        """
+        if self._compiled_as:
+            raise ValueError("This pipeline is already compiled. Load it again to compile it in another way.")
+        if batch_size is not None and batch_size < 1:
+            raise ValueError(f"batch_size must be at least 1, not {batch_size}.")
+        if int8:
+            compiled.check_int8(self.model)
+        elif not compiled.gains_from_compiling(self.model):
+            return self
+        twin = compiled.twin_of(self.model)
+        try:
+            graphs = compiled.cached_graphs(twin, self.processor, int8)
+        except Exception as error:  # The tracer's and the compiler's errors have no narrower class in common.
+            cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+            if int8:
+                raise ValueError(f"The model cannot be compiled to int8. {cause}") from error
+            logger.warning("The model cannot be compiled, so it runs more slowly, in PyTorch. %s", cause)
+            return self
+        self._compiled_as = digest(self.digest(), "int8") if int8 else self.digest()
+        self.model, self._batch_size = twin, batch_size or self._batch_size
+        compiled.run_on_graphs(twin, graphs, batch_size or 1)
+        return self
+
+    def digest(self) -> int:
+        """A digest of the config, and of the weights in their precision."""
+        return self._compiled_as or digest_model(self.model)
 
     def save_pretrained(self, save_directory: PathLike, **kwargs: Any) -> None:
         """Save the model and the processor. The stock method would copy our source and omit the processor."""
@@ -107,22 +138,6 @@ class GroundingPipeline(Pipeline):
         if not (isinstance(record, dict) and {"image", field} <= record.keys()):
             raise ValueError(f"Give a photo and `{field}=...`, or records with the keys 'image' and {field!r}.")
         return record["image"], record[field]
-
-    def _rows(self, groups: Groups, strict: bool) -> Iterator[Row | Prediction]:
-        """Check each text, and decode each photo once."""
-        for source, texts in groups:
-            photo = None
-            for text in texts:
-                try:
-                    truncated = self.processor.is_too_long(text)
-                    if photo is None:  # a video reader may refill the same PIL image before the batch has run
-                        photo = load_photo(source)
-                        photo = photo.copy() if photo is source else photo
-                    yield Row(photo, text, truncated)
-                except (OSError, ValueError) as error:
-                    if strict:
-                        raise
-                    yield {"error": str(error)}
 
     def _run(self, rows: Iterator[Row | Prediction], batch_size: int | None = None) -> Iterator[Prediction]:
         size = (
@@ -146,7 +161,7 @@ class GroundingPipeline(Pipeline):
     def preprocess(self, rows: list[Row]) -> dict[str, Any]:
         groups = [list(group) for _, group in itertools.groupby(rows, lambda row: id(row.photo))]
         inputs = self.processor([group[0].photo for group in groups], [[row.text for row in each] for each in groups])
-        return {"inputs": dict(inputs), "rows": [(row.photo.size[::-1], row.truncated) for row in rows]}
+        return {"inputs": dict(inputs), "rows": [(row.size[::-1], row.truncated) for row in rows]}
 
     def _forward(self, batch: dict[str, Any]) -> dict[str, Any]:
         return {"outputs": dict(self.model(**batch["inputs"])), "rows": batch["rows"]}
@@ -164,15 +179,3 @@ class GroundingPipeline(Pipeline):
 def plain(result: dict[str, Any]) -> Prediction:
     """Turn the tensors in one of a processor's results into numbers and lists."""
     return {key: value.tolist() if isinstance(value, torch.Tensor) else value for key, value in result.items()}
-
-
-def _by_photo(images: Any, text: Any) -> Groups:
-    photos, texts, index = pair(images, text)
-    for number, rows in itertools.groupby(zip(index, texts, strict=True), lambda row: row[0]):
-        yield photos[number], (text for _, text in rows)
-
-
-def _by_file(pairs: Iterable[tuple[Photo, str]]) -> Groups:
-    """Join neighbouring rows that name the same file. Pixels in memory may have changed, so they are never joined."""
-    for key, rows in itertools.groupby(pairs, lambda row: row[0] if isinstance(row[0], _FILES) else _InMemory(row[0])):
-        yield key.photo if isinstance(key, _InMemory) else key, (text for _, text in rows)

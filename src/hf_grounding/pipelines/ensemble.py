@@ -1,12 +1,14 @@
 """Several answer-grounding checkpoints as one."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch.nn import functional
 
-from .base import GroundingPipeline, Prediction, Row
+from ..digests import digest
+from .base import GroundingPipeline, Prediction
+from .rows import Row
 
 __all__ = ["EnsemblePipeline"]
 
@@ -21,6 +23,15 @@ class EnsemblePipeline(GroundingPipeline):
             raise ValueError("An ensemble needs answer-grounding checkpoints of one architecture.")
         super().__init__(members[0].model, members[0].processor, device=members[0].device)
         self.members = members
+
+    def compile(self, batch_size: int | None = None, int8: bool = False) -> Self:
+        for member in self.members:
+            member.compile(batch_size, int8)
+            self.model, self._batch_size = self.members[0].model, member._batch_size
+        return self
+
+    def digest(self) -> int:
+        return digest(*(member.digest() for member in self.members))
 
     def run_single(self, rows: list[Row], *parameters: Any) -> list[Prediction]:
         batches = [member.forward(member.preprocess(rows)) for member in self.members]

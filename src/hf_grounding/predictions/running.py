@@ -16,6 +16,7 @@ from ..pipelines import DEFAULT_MODELS, load_pipeline
 
 Result = TypeVar("Result")
 TASKS = {"text": "visual-grounding", "question": "answer-grounding"}
+COMPILE_FROM, COMPILED_BATCH_SIZE = 32, 8  # rows
 CHUNK = 64  # neighbouring rows that go to one process; they tend to share photos
 
 
@@ -55,11 +56,24 @@ def text_field_of(records: datasets.Dataset) -> str:
 
 
 def pipeline_for(
-    records: datasets.Dataset, models: list[str] | None, device: str | None = None, dtype: str | None = None
+    records: datasets.Dataset,
+    models: list[str] | None,
+    device: str | None = None,
+    dtype: str | None = None,
+    batch_size: int | None = None,
 ) -> Any:
-    """The pipeline of `models`, or the built-in one that suits the rows. One that suits none of them is an error."""
+    """The pipeline of `models`, or the built-in one that suits the rows. One that suits none of them is an error.
+
+    Unless a `dtype` is named, it is compiled if there are rows enough to win that time back.
+    """
     field = text_field_of(records)
-    pipe = load_pipeline(models or DEFAULT_MODELS[TASKS[field]], device=device, dtype=dtype)
+    pipe = load_pipeline(
+        models or DEFAULT_MODELS[TASKS[field]],
+        device=device,
+        dtype=dtype,
+        compile=not dtype and len(records) >= COMPILE_FROM,
+        batch_size=batch_size or COMPILED_BATCH_SIZE,
+    )
     if records.data[pipe.processor.text_field].null_count == len(records) > records.data[field].null_count:
         raise ValueError(
             f"the model is for {pipe.task} and takes a {pipe.processor.text_field}, but the data's rows have a {field}"
@@ -74,7 +88,7 @@ def predict_records(
     field = pipe.processor.text_field
     ahead, behind = tee((record, _problem(record, field)) for record in iterate(records))
     usable = ((record["image"], record[field]) for record, problem in ahead if not problem)
-    predictions = pipe.stream(usable, batch_size=batch_size)
+    predictions = pipe.stream(usable, batch_size=batch_size, decode_ahead=True)
     for record, problem in behind:
         prediction = {"error": problem} if problem else next(predictions)
         yield record, {"error": f"{record['origin']}: {prediction['error']}"} if "error" in prediction else prediction

@@ -14,7 +14,6 @@ import datasets
 from filelock import FileLock, Timeout
 
 from ..data import iterate, photo_key
-from ..digests import digest_tensors
 from ..files import atomic_path
 
 MASK_NAMES = "[0-9]" * 8 + ".png"
@@ -41,10 +40,7 @@ def encode(prediction: Mapping[str, Any]) -> dict[str, Any]:
 
 def fingerprint(pipe: Any, records: datasets.Dataset) -> str:
     """A digest of what decides the predictions: the weights in their precision, the settings, the rows and photos."""
-    digest = hashlib.sha256()
-    for member in getattr(pipe, "members", [pipe]):  # an ensemble's own `model` is only its first
-        digest.update(member.model.config.to_json_string().encode())
-        digest.update(str(digest_tensors(member.model.state_dict().values())).encode())
+    digest = hashlib.sha256(str(pipe.digest()).encode())
     stamp = lru_cache(1024)(_stamp)
     for record in iterate(records):
         key = record["image"] and photo_key(record["image"])

@@ -15,13 +15,13 @@ from typing import Any
 
 from accelerate import Accelerator
 from datasets import Dataset
-from huggingface_hub.constants import HF_HOME
 from torch import nn
 from tqdm.auto import tqdm
 
 from ..data import annotation, iterate
 from ..data.augmentation import View, can_flip
 from ..digests import FileDigests, digest, digest_tensors
+from ..files import cache_folder
 from ..photos import load_photo
 from .extraction import Extractor, to_16_bits
 from .recipe import Recipe
@@ -54,7 +54,7 @@ class FeatureCache:
         self.extractor = Extractor(model.eval(), processor, accelerator)
         self.modules: list[nn.Module] = model.cached_modules()
         self._content = FileDigests()
-        root = Path(recipe.cache_dir or Path(HF_HOME) / "hf_grounding" / "features").expanduser()
+        root = Path(recipe.cache_dir or cache_folder("features")).expanduser()
 
         self.probe = self.extractor.probe()
         self.folder = self._folder(root, self.modules, self.probe)

@@ -52,6 +52,7 @@ def encode_question(
     for the answer where the others name things.
     """
     states, maps = encoder.embeddings(input_ids), []
+    photos = photos.to(states.dtype)
     groups = torch.stack([valid, valid & (valid.cumsum(1) <= 2)], 1).float()
     groups = (groups / groups.sum(-1, keepdim=True))[:, None]  # [rows, 1, 2, tokens]
     for layer in encoder.encoder.layer:

@@ -41,6 +41,7 @@ class DaVIModel(GroundingModel):
     """Answer grounding by dual visual-linguistic interaction. One pass through the encoders serves both outputs."""
 
     config_class = DaVIConfig
+    compiled_parts = ("run_vit",)
     _keep_in_fp32_modules_strict = ["appearance", "visual_decoder", "segmentor"]
 
     def __init__(self, config: DaVIConfig) -> None:
@@ -71,6 +72,9 @@ class DaVIModel(GroundingModel):
     def cached_modules(self) -> list[nn.Module]:
         return [self.blip.vision_model, self.blip.text_encoder]
 
+    def run_vit(self, pixel_values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        return encode_photo(self.blip.vision_model, pixel_values, self.config.levels)
+
     def extract_features(
         self,
         pixel_values: torch.Tensor,
@@ -78,7 +82,7 @@ class DaVIModel(GroundingModel):
         attention_mask: torch.Tensor,
         image_index: torch.Tensor | None = None,
     ) -> tuple[State, State]:
-        photos, levels = encode_photo(self.blip.vision_model, pixel_values, self.config.levels)
+        photos, levels = self.run_vit(pixel_values)
         length = _length(attention_mask)
         evidence, maps = encode_question(
             self.blip.text_encoder, input_ids[:, :length], attention_mask[:, :length].bool(), photos, image_index

@@ -34,6 +34,7 @@ class GuidedModel(GroundingModel):
     """Base of the models that read a text, and a photo under its guidance."""
 
     _supports_sdpa = True
+    compiled_parts = ("run_stem", "run_guided")
     pool_to_stage = -1  # the earlier stages' maps are pooled to this stage's grid
 
     def __init__(self, config: Any) -> None:
@@ -137,7 +138,16 @@ class GuidedModel(GroundingModel):
         """
         if pixel_values.shape[-2:] != (size := self.config.image_size, size):
             raise ValueError(f"This model takes {size} x {size} pixels, not {tuple(pixel_values.shape[-2:])}.")
-        states = rows_of(run_stage(self.swin, 0, pixel_values), image_index)  # the one stage that no text steers
+        states = rows_of(self.run_stem(pixel_values)[0], image_index)
+        early, last, *spatial_gates = self.run_guided(states) if guide is None else self.run_guided(states, guide)
+        return {"early": early, "last": last}, spatial_gates
+
+    def run_stem(self, pixel_values: torch.Tensor) -> tuple[torch.Tensor]:
+        """Run the one stage that no text steers."""
+        return (run_stage(self.swin, 0, pixel_values),)
+
+    def run_guided(self, states: torch.Tensor, guide: torch.Tensor | None = None) -> tuple[torch.Tensor, ...]:
+        """Run the later stages, each after a gate. Return "early", "last" and the spatial gates."""
         early, spatial_gates = [], []
         for index in range(len(self.channels) - 1):
             normed = functional.layer_norm(states, states.shape[-1:])
@@ -146,10 +156,10 @@ class GuidedModel(GroundingModel):
                 attention = channel * spatial  # after the norm, which would cancel the spatial gate
                 states, normed = states * attention.to(states.dtype), normed * attention  # eq. 5, 7
                 spatial_gates.append(spatial[..., 0])
-            window = normed.shape[1] * self.stride // size
+            window = normed.shape[1] * self.stride // self.config.image_size
             early.append(functional.avg_pool2d(normed.permute(0, 3, 1, 2), window).permute(0, 2, 3, 1))
             states = run_stage(self.swin, index + 1, states)
-        return {"early": torch.cat(early, -1), "last": functional.layer_norm(states, states.shape[-1:])}, spatial_gates
+        return torch.cat(early, -1), functional.layer_norm(states, states.shape[-1:]), *spatial_gates
 
     def look(
         self,
