@@ -1,15 +1,21 @@
 """What the benchmark times. Each case sets up in a scratch folder, and returns the call to time."""
 
 import json
+import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
+from PIL import Image
 
 from hf_grounding import SAMPLES, QMVGModel, QMVGProcessor, load_photo, load_pipeline
 from hf_grounding.hardware import best_device, fastest_dtype
@@ -19,59 +25,123 @@ Call = Callable[[], Any]
 PHOTO = SAMPLES / "coffee.jpg"  # 600 x 400
 PHRASES = ["the spoon on the right", "the cup", "a saucer", "the table", "coffee", "the handle", "foam", "a dog"]
 QUESTIONS = ["What is in the cup?", "What color is the saucer?", "What can I stir with?", "What is the table made of?"]
+QMVG, DAVI = "qmvg-swin-s", "davi-base"
+TEXTS = {QMVG: ("text", PHRASES), DAVI: ("question", QUESTIONS)}
 DEVICE = best_device()
 COMMAND = [sys.executable, "-m", "hf_grounding.cli"]
 
 
-def pipeline(folder: Path, model: str, texts: list[str], dtype: str | None = None, large: bool = False) -> Call:
+@dataclass
+class Setting:
+    """What a case may use: a scratch folder, a stack for what it must close, and each model's labelled file."""
+
+    folder: Path
+    stack: ExitStack
+    labelled: dict[str, Path | None]
+
+    def photo(self, large: bool) -> Path:
+        """The large one has grain, so that its file is as slow to decode as a phone's: about 3 MB."""
+        if not large:
+            return PHOTO
+        smooth = np.asarray(load_photo(PHOTO).resize((4032, 3024)))
+        grain = np.random.default_rng(0).integers(0, 13, (3024, 4032, 1), np.uint8)
+        Image.fromarray(smooth.clip(0, 243) + grain).save(self.folder / "large.jpg", quality=90)
+        return self.folder / "large.jpg"
+
+    def rows(self, records: list[dict[str, Any]]) -> Path:
+        (self.folder / "rows.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+        return self.folder / "rows.jsonl"
+
+
+def pipeline(setting: Setting, model: str, texts: int = 1, large: bool = False, **options: Any) -> Call:
     """From a file to results."""
-    photo = folder / "large.jpg" if large else PHOTO
-    if large:
-        load_photo(PHOTO).resize((4032, 3024)).save(photo, quality=90)
-    return partial(load_pipeline(model, dtype=dtype).predict, photo, texts)
+    return partial(load_pipeline(model, **options).predict, setting.photo(large), TEXTS[model][1][:texts])
 
 
-def model_call(folder: Path, dtype: str | None = None) -> Call:
-    pipe = load_pipeline("qmvg-swin-s", dtype=dtype)
+def model_call(setting: Setting, **options: Any) -> Call:
+    pipe = load_pipeline(QMVG, **options)
     return torch.inference_mode()(partial(pipe.model, **pipe.processor(PHOTO, PHRASES[0]).to(DEVICE)))
 
 
-def grounding_dino(folder: Path) -> Call:
+def paper_size_call(setting: Setting, fast: bool, graphs: bool = False) -> Call:
+    """The model call at the paper's 640 pixels, with untrained heads."""
+    model: Any = QMVGModel.from_backbones().to(DEVICE).set_precision(fastest_dtype(DEVICE) if fast else torch.float32)
+    batch = QMVGProcessor.from_config(model.config)(PHOTO, PHRASES[0]).to(DEVICE)
+    return torch.no_grad()(partial(torch.compile(model, mode="reduce-overhead", disable=not graphs), **batch))
+
+
+def grounding_dino(setting: Setting) -> Call:
     """Grounding DINO-T in float32, with random weights, at its own 800 pixels. The model call alone."""
     model = transformers.GroundingDinoForObjectDetection(transformers.GroundingDinoConfig()).eval().to(DEVICE)
     ids = torch.tensor([[101, 1996, 15642, 2006, 1996, 2157, 1012, 102]], device=DEVICE)
     return torch.inference_mode()(partial(model, torch.randn(1, 3, 800, 1200, device=DEVICE), ids))
 
 
-def stock_blip(folder: Path) -> Call:
+def stock_blip(setting: Setting) -> Call:
     """transformers' BLIP in float32, from a file to the answer alone."""
     model = transformers.BlipForQuestionAnswering.from_pretrained("Salesforce/blip-vqa-base").to(DEVICE)
     processor = transformers.BlipProcessor.from_pretrained("Salesforce/blip-vqa-base")
     return lambda: model.generate(**processor(load_photo(PHOTO), QUESTIONS[0], return_tensors="pt").to(DEVICE))
 
 
-def process(folder: Path, command: list[str]) -> Call:
-    return partial(subprocess.run, command, check=True, capture_output=True, cwd=folder)
+def demo(setting: Setting, model: str, large: bool = False, **options: Any) -> Call:
+    """A request to the demo's API on this machine, upload included."""
+    from gradio_client import Client, handle_file
+
+    from hf_grounding.demo import running
+
+    url = setting.stack.enter_context(running(**options))
+    client = Client(url, verbose=False, analytics_enabled=False, token=False, download_files=setting.folder)
+    setting.stack.callback(client.close)
+    name = "/ground" if model == QMVG else "/ask"
+    call = partial(client.predict, handle_file(setting.photo(large)), TEXTS[model][1][0], api_name=name)
+    call()  # loads the model
+    return call
 
 
-def predict(folder: Path, rows: int) -> Call:
-    """The whole command, start-up included, with each row on another photo than the one before."""
-    photos = sorted(SAMPLES.glob("*.jpg"))
-    records = ({"image": str(photos[i % len(photos)]), "text": PHRASES[i % len(PHRASES)]} for i in range(rows))
-    (folder / "rows.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
-    return process(folder, [*COMMAND, "predict", "--data", "rows.jsonl", "--output", "out.jsonl"])
+def process(setting: Setting, command: list[str], **environment: str) -> Call:
+    options: dict[str, Any] = {"stdout": subprocess.PIPE, "cwd": setting.folder, "env": os.environ | environment}
+    return partial(subprocess.run, command, check=True, **options)
 
 
-def training_step(folder: Path, mixed: bool) -> Call:
+def first_compile(setting: Setting) -> Call:
+    command = [sys.executable, "-c", f"import hf_grounding; hf_grounding.load_pipeline({QMVG!r}, compile=True)"]
+    return lambda: process(setting, command, HF_GROUNDING_CACHE=tempfile.mkdtemp(dir=setting.folder))()
+
+
+def predict(setting: Setting, model: str, rows: int, per_photo: int = 1, large: bool = False, dtype: str = "") -> Call:
+    """The whole command, start-up included. Neighbouring rows share a photo only if `per_photo` says so."""
+    field, texts = TEXTS[model]
+    photos = [setting.photo(large), setting.folder / "again.jpg"]
+    photos[1].write_bytes(photos[0].read_bytes())
+    data = setting.rows([{"image": str(photos[i // per_photo % 2]), field: texts[i % len(texts)]} for i in range(rows)])
+    return process(setting, [*COMMAND, "predict", "--output", "out.jsonl", *_options(model, data, dtype)])
+
+
+def evaluate(setting: Setting, model: str, dtype: str = "") -> Call:
+    """The whole command, on the labelled file or else on generated scenes. The call returns the scores, in words."""
+    data = setting.labelled[model] or _scenes(setting, model, 16)
+    run = process(setting, [*COMMAND, "evaluate", "--json", *_options(model, data, dtype)])
+
+    def call() -> str:
+        scores = json.loads(run().stdout)
+        right = f"{scores['accuracy']:.1%} right, " if "accuracy" in scores else ""
+        return f"{right}IoU {scores['mean_iou']:.3f} on {scores['count']} rows"
+
+    return call
+
+
+def training_step(setting: Setting, mixed: bool, graphs: bool = False) -> Call:
     """Every weight trains, at 640 pixels, on a prepared batch: 16 photos on an accelerator, 2 on a CPU."""
     model, size = QMVGModel.from_backbones().to(DEVICE).train(), 2 if DEVICE.type == "cpu" else 16
     processor = QMVGProcessor.from_config(model.config)
     batch = processor([PHOTO] * size, PHRASES[0], [{"box": [322, 65, 425, 328]}] * size).to(DEVICE)
     optimiser = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
+    forward = torch.compile(model, mode="reduce-overhead", disable=not graphs)
 
     def step() -> None:
         with torch.autocast(DEVICE.type, torch.bfloat16, enabled=mixed and fastest_dtype(DEVICE) == torch.bfloat16):
-            loss = model(**batch).loss
+            loss = forward(**batch).loss
         loss.backward()
         optimiser.step()
         optimiser.zero_grad()
@@ -79,34 +149,16 @@ def training_step(folder: Path, mixed: bool) -> Call:
     return step
 
 
-_find = partial(pipeline, model="qmvg-swin-s", texts=PHRASES[:1])
-_ask = partial(pipeline, model="davi-base", texts=QUESTIONS[:1])
+def _options(model: str, data: Path, dtype: str) -> list[str]:
+    return ["--model", model, "--data", str(data), *(["--dtype", dtype] if dtype else [])]
 
-# The first case of a group is its baseline.
-GROUPS: dict[str, dict[str, Callable[[Path], Call]]] = {
-    "ground": {
-        "pipeline, float32": partial(_find, dtype="float32"),
-        "pipeline": _find,
-        "pipeline, 12 megapixels": partial(_find, large=True),
-        "pipeline, 8 phrases": partial(_find, texts=PHRASES),
-    },
-    "peer": {
-        "Grounding DINO-T, float32, random weights": grounding_dino,
-        "model call, float32": partial(model_call, dtype="float32"),
-        "model call": model_call,
-    },
-    "ask": {
-        "stock BLIP, float32, answer alone": stock_blip,
-        "pipeline": _ask,
-        "pipeline, 12 megapixels": partial(_ask, large=True),
-        "pipeline, 4 questions": partial(_ask, texts=QUESTIONS),
-    },
-    "cold": {
-        "importing torch and transformers": partial(
-            process, command=[sys.executable, "-c", "import torch; from transformers import BertModel, pipeline"]
-        ),
-        "hf-grounding ground": partial(process, command=[*COMMAND, "ground", str(PHOTO), PHRASES[0]]),
-    },
-    "predict": {f"{rows} rows": partial(predict, rows=rows) for rows in (100, 1000)},
-    "train": {"step, float32": partial(training_step, mixed=False), "step": partial(training_step, mixed=True)},
-}
+
+def _scenes(setting: Setting, model: str, count: int) -> Path:
+    from hf_grounding.data.scenes import scene_rows
+
+    records = []
+    for number, row in enumerate(scene_rows(count, size=256)):
+        (photo := setting.folder / f"{number}.png").write_bytes(row["image"]["bytes"])
+        text = row["text"] if model == QMVG else f"What color is {row['text']}?"
+        records.append({"image": str(photo), TEXTS[model][0]: text, "box": row["box"]})
+    return setting.rows(records)

@@ -7,25 +7,46 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import torch
-from cases import DEVICE, GROUPS
+from cases import DAVI, DEVICE, QMVG, Setting
+from groups import GROUPS, runs_here
 from transformers.utils import logging
 
+from hf_grounding import load_pipeline
 
-def measure(group: str, case: str, seconds: float) -> tuple[float, float]:
-    """Return the median seconds of a case and its peak memory in GB: the device's, or the largest process's."""
+
+def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    hush = logging.disable_progress_bar
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), initializer=hush) as fresh:
+        return fresh.submit(function, *arguments).result()
+
+
+def fill_caches() -> None:
+    """Download and compile, so that no case pays for what happens once."""
+    for model in (QMVG, DAVI):
+        for dtype in (None, "int8") if runs_here("int8") else (None,):
+            load_pipeline(model, dtype=dtype, compile=True)
+
+
+def measure(group: str, case: str, args: argparse.Namespace) -> tuple[float, float, str]:
+    """Return a case's median seconds, its peak GB (the device's, or the largest process's), and its accuracy."""
     logging.set_verbosity_error()
-    logging.disable_progress_bar()
     times: list[float] = []
-    with tempfile.TemporaryDirectory() as folder:
-        call = GROUPS[group][case](Path(folder))
-        # The first call warms up, unless it is so long that this makes no difference.
-        while not times or sum(times[1:]) < seconds > times[0] / 3:
-            start = time.perf_counter()
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        call = GROUPS[group][case].set_up(Setting(folder, stack, {QMVG: args.phrases, DAVI: args.questions}))
+        for _ in range(3 if "CUDA" in case else 0):  # they compile, record and then replay
             call()
+        # The first call warms up, unless it is so long that this makes no difference.
+        while not times or sum(times[1:]) < args.seconds > times[0] / 2:
+            start = time.perf_counter()
+            result = call()
             if DEVICE.type != "cpu":
                 torch.accelerator.synchronize()
             times.append(time.perf_counter() - start)
@@ -33,23 +54,30 @@ def measure(group: str, case: str, seconds: float) -> tuple[float, float]:
     peak *= 1 if sys.platform == "darwin" else 1024
     if DEVICE.type != "cpu":
         peak = torch.accelerator.max_memory_allocated() or peak
-    return statistics.median(times[1:] or times), peak / 1e9
+    return statistics.median(times[1:] or times), peak / 1e9, result if isinstance(result, str) else ""
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS))
     parser.add_argument("--seconds", type=float, default=6, help="how long to repeat each case")
+    for kind in ("phrases", "questions"):
+        about = f"labelled {kind} to measure accuracy on (default: generated scenes)"
+        parser.add_argument(f"--{kind}", type=lambda path: Path(path).absolute(), metavar="FILE", help=about)
     args = parser.parse_args()
+    in_fresh_process(fill_caches)
     print(f"Device: {DEVICE}, threads: {torch.get_num_threads()}, torch {torch.__version__}\n")
-    print("| Group | Case | ms | Speed against the group's first | Peak GB |\n|---|---|--:|--:|--:|")
+    print(
+        "| Group | Case | ms a row | Speed against the group's first | Peak GB | Accuracy |\n|---|---|--:|--:|--:|---|"
+    )
     for group in args.groups:
         baseline = None
-        for case in GROUPS[group]:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-                seconds, peak = fresh.submit(measure, group, case, args.seconds).result()
+        for case in filter(runs_here, GROUPS[group]):
+            seconds, peak, accuracy = in_fresh_process(measure, group, case, args)
+            seconds /= GROUPS[group][case].rows
             baseline = baseline or seconds
-            print(f"| {group} | {case} | {seconds * 1000:,.0f} | {baseline / seconds:.2f}x | {peak:.2f} |", flush=True)
+            cells = [group, case, f"{seconds * 1000:,.0f}", f"{baseline / seconds:.2f}x", f"{peak:.2f}", accuracy]
+            print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,3 +1,6 @@
+import itertools
+import random
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +10,7 @@ from transformers import pipeline
 from hf_grounding import SAMPLES, load_model, load_photo, load_pipeline, load_processor
 from hf_grounding.hardware import fastest_dtype
 from hf_grounding.models.processing import TextCutWarning
+from hf_grounding.photos import load_reduced
 
 CAT = SAMPLES / "cat.jpg"
 
@@ -150,3 +154,38 @@ def test_an_ensemble_averages_masks_and_votes_on_answers(tiny, tiny_davi, tiny_q
     assert (mixed["answer"], mixed["score"]) == (best["answer"], pytest.approx(best["score"] / 2, abs=0, rel=1e-3))
     with pytest.raises(ValueError, match="ensemble"):
         load_pipeline([tiny_qmvg] * 2)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_large_jpeg_is_decoded_smaller_but_answered_at_its_full_size(orientation, find, ask, photo, tmp_path):
+    exif, path = Image.Exif(), tmp_path / "large.jpg"
+    exif[0x0112] = orientation
+    load_photo(photo).resize((2103, 1405)).save(path, exif=exif)
+    whole, (reduced, size) = load_photo(path), load_reduced(path, 700)
+    assert size == whole.size and sorted(reduced.size) == [703, 1052]
+    assert find(path, "dog")["box"] == pytest.approx(find(whole, "dog")["box"], abs=2)
+    assert ask(path, "what")["mask"].size == whole.size
+    with Image.open(path) as own:
+        assert load_reduced(own, 700)[0].size == whole.size and own.size == (2103, 1405)
+
+
+def test_decoding_ahead_changes_no_result(find, photo, tmp_path):
+    (cut := tmp_path / "cut.jpg").write_bytes(photo.read_bytes()[:2000])
+    rng, photos = random.Random(0), [photo, CAT, cut, tmp_path / "none.jpg", load_photo(CAT)]
+    rows = [(rng.choice(photos), rng.choice(["dog", "the red cup", " "])) for _ in range(60)]
+    wanted = list(find.stream(rows))
+    assert list(find.stream(iter(rows), decode_ahead=True)) == wanted
+    assert 10 < sum("error" in each for each in wanted) < 50
+    assert next(find.stream(itertools.cycle(rows), decode_ahead=True)) == wanted[0]
+
+
+@pytest.mark.parametrize("checkpoint", ["tiny_qmvg", "tiny_davi", "tiny_segmenter"])
+def test_results_ignore_the_default_dtype_that_a_load_in_another_thread_sets(checkpoint, request, photo):
+    pipe = load_pipeline(request.getfixturevalue(checkpoint))
+    photo = load_photo(photo).resize((601, 403))
+    wanted = pipe.predict(photo, ["dog", "what is red"])
+    torch.set_default_dtype(torch.bfloat16)
+    try:
+        assert pipe.predict(photo, ["dog", "what is red"]) == wanted
+    finally:
+        torch.set_default_dtype(torch.float32)

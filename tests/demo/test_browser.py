@@ -182,7 +182,7 @@ def test_examples_run_and_every_tab_fits_a_phone(visit, url, finder):
 
 def test_a_new_photo_discards_the_work_on_the_old_one(page, monkeypatch):
     go, predict = threading.Event(), Backend.predict
-    monkeypatch.setattr(Backend, "predict", lambda *args, **_: go.wait(120) and predict(*args))
+    monkeypatch.setattr(Backend, "predict", lambda *args: go.wait(120) and predict(*args))
     examples, report = page.locator("#examples button"), page.locator("#find-report")
     examples.first.click()
     expect(report.locator(".busy")).to_be_visible()
@@ -223,7 +223,7 @@ def test_photos_come_from_the_webcam_and_the_clipboard(page):
 
 def test_loading_is_visible_and_a_failure_is_reported(visit, tiny_qmvg, photo, tmp_path, monkeypatch):
     go, load = threading.Event(), backend.load_pipeline
-    monkeypatch.setattr(backend, "load_pipeline", lambda *args, **_: go.wait(120) and load(*args))
+    monkeypatch.setattr(backend, "load_pipeline", lambda *args: go.wait(120) and load(*args))
     with running({FIND: tiny_qmvg, ASK: tmp_path}) as url:
         page = visit(url)
         upload(page, photo)

@@ -58,7 +58,7 @@ def test_models_load_on_first_use_and_one_that_fails_spares_the_other(
     tiny_qmvg, tiny_davi, connect, photo, tmp_path, monkeypatch
 ):
     loads, load = [], backend.load_pipeline
-    monkeypatch.setattr(backend, "load_pipeline", lambda model, task, **_: loads.append(task) or load(model, task))
+    monkeypatch.setattr(backend, "load_pipeline", lambda model, task: loads.append(task) or load(model, task))
     late = tmp_path / "late"
     late.mkdir()
     with running({FIND: tiny_qmvg, ASK: late}) as url:

@@ -3,6 +3,7 @@ import random
 from types import SimpleNamespace
 
 import pytest
+import timm
 import torch
 from PIL import Image
 from torch import nn
@@ -140,3 +141,24 @@ def test_positions_follow_the_photo_on_the_canvas(tiny):
     tokens, valid = fusion(maps, torch.tensor([[[0, 32], [0, 64]], [[32, 32], [0, 64]]]))
     assert valid.tolist() == [[True, False, True, False], [False, True, False, True]]
     torch.testing.assert_close(tokens[0, valid[0]], tokens[1, valid[1]])
+
+
+@pytest.mark.parametrize("size", [64, 96, 128])  # 96 needs padded windows
+def test_the_cpus_shortcuts_compute_what_timm_does(size, tiny):
+    model, _ = tiny("qmvg", awake=True, image_size=size)
+    stock = timm.create_model(model.config.vision_model, img_size=size, **model.config.vision_args).eval()
+    assert not stock.load_state_dict(model.swin.state_dict(), strict=False).unexpected_keys
+    pixels = torch.randn(3, 3, size, size, generator=torch.Generator().manual_seed(size))
+    wanted = stock.layers(stock.patch_embed(pixels))
+    for gradients in (True, False):
+        with torch.set_grad_enabled(gradients):
+            torch.testing.assert_close(model.swin.layers(model.swin.patch_embed(pixels)), wanted, atol=1e-4, rtol=1e-4)
+
+
+def test_a_training_step_never_asks_its_device_for_a_value(tiny, photo, monkeypatch):
+    """The meta device has none, and takes the branches that a GPU does."""
+    model, processor = tiny("qmvg")
+    monkeypatch.setattr("transformers.masking_utils.is_tracing", lambda *_: True)  # as within a CUDA graph
+    batch = processor(photo, ["dog", "the red cup"], [{"box": [1, 2, 30, 40]}, {"box": None}]).to("meta")
+    model.to("meta").train()(**batch).loss.backward()
+    assert all(each.grad.is_meta for each in model.parameters())

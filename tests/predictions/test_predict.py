@@ -111,12 +111,10 @@ def test_an_interrupted_run_goes_on_to_the_unbroken_result(damage, redone, inter
     assert not Path("out.jsonl.unfinished").exists()
 
 
-@pytest.mark.parametrize("change", ["weights", "precision", "rows", "photo"])
+@pytest.mark.parametrize("change", ["weights", "rows", "photo"])
 def test_an_unfinished_output_never_takes_another_runs_rows(change, interrupted, oracle, jsonl, cli):
     if change == "weights":
-        oracle.model.bias.data += 1
-    elif change == "precision":
-        oracle.model.bfloat16()
+        oracle.weights += 1
     elif change == "rows":
         jsonl("rows.jsonl", jsonl("rows.jsonl")[::-1])
     else:

@@ -48,6 +48,7 @@ def run_on_graphs(model: Any, graphs: dict[str, Graph], batch_size: int) -> None
     """Make `model` fit for inference alone, and at its fastest on batches of `batch_size` rows."""
     dtype = model.dtype
     model.register_state_dict_pre_hook(_refuse_saving)
+    model.save_pretrained = _refuse_saving  # it would write the config before it asked for the weights
     for weight in nn.ModuleList(model.backbones()["vision"]).parameters():
         weight.data = torch.empty(0, dtype=dtype)
     pack_linears(model.backbones()["text"])
@@ -63,7 +64,7 @@ def _is_supported(model: Any) -> bool:
     return model.device.type == "cpu" and platform.machine() in ("x86_64", "AMD64") and model.dtype != torch.float16
 
 
-def _refuse_saving(*unused: Any) -> NoReturn:
+def _refuse_saving(*args: Any, **kwargs: Any) -> NoReturn:
     raise ValueError("A compiled model has given up its weights. Load it again to save it.")
 
 

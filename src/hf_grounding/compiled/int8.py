@@ -1,7 +1,6 @@
 """8-bit linear layers in an OpenVINO graph. Attention, norms and the residual stream stay as they are.
 
-Each input channel has its own range, balanced against the weights as in SmoothQuant (Xiao et al., 2023). NNCF's
-stock scheme moves boxes four times as far.
+Each input channel has its own range, balanced against the weights as in SmoothQuant (Xiao et al., 2023).
 """
 
 from typing import Any

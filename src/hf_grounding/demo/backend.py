@@ -37,23 +37,25 @@ class Backend:
         models: The checkpoint of each task.
         gpu: ZeroGPU's decorator. It runs each call in a forked process that is soon gone, so the models are then
             loaded at once, in this one.
-        **options: `device` and `dtype`, as for `load_pipeline`. Unless a `dtype` is named, the models are compiled.
+        **options: `device` and `dtype`, as for `load_pipeline`. Unless a float is named, the models are compiled.
     """
 
     def __init__(self, models: Mapping[str, str], gpu: Decorator | None = None, **options: Any) -> None:
         if not models or not models.keys() <= DEFAULT_MODELS.keys():
             raise ValueError(f"The demo's tasks are {list(DEFAULT_MODELS)}, but it was given {list(models)}.")
-        self.models = dict(models)
-        self._options: dict[str, Any] = {"compile": not options.get("dtype")} | options
+        self.models, self._options = dict(models), options
         self._pipes: dict[str, Any] = {}
         self._loading = threading.Lock()  # from_pretrained changes torch's global state while it runs
+        self._running = threading.Lock()  # and tracing one model would catch another thread's calls to the other
 
         # Plain functions of plain values, because ZeroGPU pickles what goes in and out.
         def predict(task: str, photo: Image.Image, texts: list[str]) -> list[dict[str, Any]]:
-            return self._pipes[task].predict(photo, texts)
+            with self._running:
+                return self._pipes[task].predict(photo, texts)
 
         def look(photo: Image.Image, text: str) -> Explanation:
-            return explain(self._pipes[FIND], photo, text)
+            with self._running:
+                return explain(self._pipes[FIND], photo, text)
 
         self._predict: Callable[..., Any] = gpu(predict) if gpu else predict
         self._look: Callable[..., Any] = gpu(look) if gpu else look
@@ -72,13 +74,20 @@ class Backend:
         with self._loading:
             try:
                 if not self.is_loaded(task):
-                    self._pipes[task] = load_pipeline(self.models[task], task, **self._options)
+                    self._pipes[task] = self._open(task)
             except Exception as error:  # The cause may name the server's files, so only its log gets that.
                 logger.exception("Could not load %s", self.models[task])
                 raise OSError(
                     "The model could not be loaded; the server's log says why. Its first use needs the network, "
                     "and a private model needs HF_TOKEN."
                 ) from error
+
+    def _open(self, task: str) -> Any:
+        dtype = self._options.get("dtype")
+        options = self._options | ({"dtype": None} if dtype == "int8" else {})
+        pipe = load_pipeline(self.models[task], task, **options)
+        with self._running:
+            return pipe.compile(int8=bool(dtype)) if dtype in (None, "int8") else pipe
 
     def predict(self, task: str, photo: Image.Image, texts: list[str]) -> list[dict[str, Any]]:
         self.load(task)

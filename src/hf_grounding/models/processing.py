@@ -55,7 +55,7 @@ def to_pixels(
 ) -> torch.Tensor:
     """Resize to `(height, width)` with antialiasing, and normalise by a mean and a deviation."""
     pixels = vision.resize(vision.pil_to_tensor(photo), list(size), interpolation, antialias=True)
-    return vision.normalize(pixels / 255, *statistics)
+    return vision.normalize(pixels.float() / 255, *statistics)
 
 
 class GroundingProcessor(ShimMixin, ProcessorMixin):

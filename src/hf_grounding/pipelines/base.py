@@ -97,6 +97,7 @@ class GroundingPipeline(Pipeline):
         """Switch to the fast path of an x86 CPU, and return the pipeline. Anywhere else, nothing changes.
 
         `self.model` becomes a copy for inference alone, which cannot be saved or moved. The original stays as it is.
+        As with `torch.export`, no other thread may run a model meanwhile.
 
         Args:
             batch_size: For bulk work, the batch size to tune for and to use. By default, single calls are fastest.

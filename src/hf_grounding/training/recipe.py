@@ -62,7 +62,7 @@ class Recipe:
         ema: Validate and keep a moving average of the weights with this decay; 0 keeps none.
         augmentation: How training photos vary.
         cache: Compute the frozen backbones' features once, on disk. By default, whenever the model allows it.
-        cache_dir: Where they go. By default, under the Hugging Face cache.
+        cache_dir: Where they go. By default, under HF_GROUNDING_CACHE or else the Hugging Face cache.
         views: Cached views of each training photo. The first is plain, and the others are augmented.
         precision: Mixed precision. auto takes Accelerate's setting, or else the fastest on this device.
         activation_checkpointing: Recompute activations in the backward pass, to save memory.

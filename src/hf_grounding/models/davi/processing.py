@@ -54,7 +54,8 @@ class GuidedSegmenterProcessor(GroundingProcessor):
         # Every answer rests on something, so where the model is unsure, its likeliest region counts.
         threshold = (logits.max().sigmoid() / 2).logit()
         mask = Image.fromarray((logits > threshold).numpy().view("uint8") * 255)
-        return {"score": outputs.scores[row].detach(), "mask": mask, "box": torch.tensor(mask_to_box(mask))}
+        box = torch.tensor(mask_to_box(mask), dtype=torch.float32)
+        return {"score": outputs.scores[row].detach(), "mask": mask, "box": box}
 
 
 class DaVIProcessor(GuidedSegmenterProcessor):

@@ -36,7 +36,7 @@ class Fusion(nn.Module):
         # Positions are fractions of the photo, as the boxes are, wherever it lies on the canvas.
         start, length = extent.float().unsqueeze(-1).unbind(2)  # [rows, 2, 1]
         edges = torch.arange(side, device=fused.device) * self.stride - start  # [rows, 2, side]
-        frequencies = torch.pi * 2 ** (torch.arange(size // 4, device=fused.device) * 20 / size - 1)
+        frequencies = torch.pi * 2 ** (torch.arange(size // 4, device=fused.device).float() * 20 / size - 1)
         angles = ((edges + self.stride / 2) / length)[..., None] * frequencies
         x, y = torch.cat([angles.sin(), angles.cos()], -1).unbind(1)
         position = torch.cat(torch.broadcast_tensors(x[:, None], y[:, :, None]), -1)

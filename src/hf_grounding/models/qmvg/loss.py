@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from torch.nn import functional
-from torchvision.ops import box_convert, box_iou, generalized_box_iou_loss
+from torchvision.ops import box_convert, box_iou, generalized_box_iou
 
 __all__ = ["grounding_loss"]
 
@@ -20,7 +20,8 @@ def grounding_loss(stage_boxes: torch.Tensor, logits: torch.Tensor, labels: torc
     present = ~labels.isnan().any(-1)
     labels = labels.float().nan_to_num(0.5)[:, None].expand_as(stage_boxes)
     predicted, wanted = (box_convert(boxes, "cxcywh", "xyxy") for boxes in (stage_boxes, labels))
-    l1, giou = (stage_boxes - labels).abs().sum(-1), generalized_box_iou_loss(predicted, wanted)
+    l1 = (stage_boxes - labels).abs().sum(-1)
+    giou = 1 - generalized_box_iou(predicted, wanted[:, :1])[..., 0]  # torchvision's loss would wait for the GPU
     box_loss = (config.l1_weight * l1 + config.giou_weight * giou).sum(1) * present
 
     right = present & (box_iou(predicted[:, -1].detach().clamp(0, 1), wanted[:, -1]).diagonal() > 0.5)

@@ -32,7 +32,7 @@ class QMVGProcessor(GroundingProcessor):
         width, height = (max(round(length * scale * side / max(photo.size)), 1) for length in photo.size)
         left, top = round(x * (side - width)), round(y * (side - height))
         place = (..., slice(top, top + height), slice(left, left + width))
-        pixels, mask = torch.zeros(3, side, side), torch.zeros(side, side, dtype=torch.bool)
+        pixels, mask = torch.zeros(3, side, side, dtype=torch.float32), torch.zeros(side, side, dtype=torch.bool)
         pixels[place], mask[place] = to_pixels(photo, (height, width), IMAGENET, InterpolationMode.BILINEAR), True
         return {"pixel_values": pixels, "pixel_mask": mask}
 
