@@ -1,3 +1,4 @@
+import contextlib
 import math
 import random
 from types import SimpleNamespace
@@ -159,6 +160,7 @@ def test_a_training_step_never_asks_its_device_for_a_value(tiny, photo, monkeypa
     """The meta device has none, and takes the branches that a GPU does."""
     model, processor = tiny("qmvg")
     monkeypatch.setattr("transformers.masking_utils.is_tracing", lambda *_: True)  # as within a CUDA graph
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())  # meta has none
     batch = processor(photo, ["dog", "the red cup"], [{"box": [1, 2, 30, 40]}, {"box": None}]).to("meta")
     model.to("meta").train()(**batch).loss.backward()
     assert all(each.grad.is_meta for each in model.parameters())

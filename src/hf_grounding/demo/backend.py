@@ -84,7 +84,7 @@ class Backend:
 
     def _open(self, task: str) -> Any:
         dtype = self._options.get("dtype")
-        options = self._options | ({"dtype": None} if dtype == "int8" else {})
+        options: dict[str, Any] = self._options | ({"dtype": None} if dtype == "int8" else {})
         pipe = load_pipeline(self.models[task], task, **options)
         with self._running:
             return pipe.compile(int8=bool(dtype)) if dtype in (None, "int8") else pipe
