@@ -22,12 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from .. import metrics
-    from ..data import check_records, load_records
+    from ..data import check_records, load_records, text_field_of
     from ..metrics.report import report
     from ..metrics.summary import THRESHOLDS
     from ..predictions.misses import WorstMisses
     from ..predictions.protection import protect_inputs
-    from ..predictions.running import Processes, pipeline_for, text_field_of
+    from ..predictions.running import Processes, pipeline_for
 
     if bool(args.model) == bool(args.predictions):
         raise ValueError("give either --model or --predictions")

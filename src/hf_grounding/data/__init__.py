@@ -5,7 +5,7 @@ from .labels import annotation
 from .leaks import shared_photos
 from .loading import load_records
 from .parsing import records_from
-from .record import FEATURES, Record, iterate, photo_key
+from .record import FEATURES, Record, iterate, photo_key, text_field_of
 from .source import Source
 
 __all__ = [
@@ -19,4 +19,5 @@ __all__ = [
     "photo_key",
     "records_from",
     "shared_photos",
+    "text_field_of",
 ]

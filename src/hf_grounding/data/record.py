@@ -80,3 +80,8 @@ def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
             batch, held = [], 0
     if batch:
         yield batch
+
+
+def text_field_of(records: datasets.Dataset) -> str:
+    """Return "text" or "question", whichever more rows have."""
+    return min(("text", "question"), key=lambda field: records.data[field].null_count)

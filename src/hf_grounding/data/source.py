@@ -84,8 +84,14 @@ class Source:
         """The split that was asked for, or the only one. Names match whole, so "test" is never testA and testB."""
         if self.split is None and len(available) == 1:
             return available[0]
-        for name in (self.split, {"val": "validation", "validation": "val"}.get(self.split or "")):
-            if name is not None and name in available:
-                return name
+        if self.split is not None:
+            alike = [name for name in available if split_key(name) == split_key(self.split)]
+            if self.split in alike or len(alike) == 1:
+                return self.split if self.split in alike else alike[0]
         problem = "needs a split (--split)" if self.split is None else f"has no split {self.split!r}"
         raise ValueError(f"{self.path} {problem}; it has: {', '.join(sorted(available)) or 'none'}")
+
+
+def split_key(split: str) -> str:
+    """What the spellings of one split's name share."""
+    return "val" if split.casefold() == "validation" else split.casefold()

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from .columns import plain
-from .source import Source
+from .source import Source, split_key
 
 Rows = Iterable[tuple[str, Any]]
 
@@ -16,7 +16,7 @@ def select_split(source: Source, rows: Rows, known_as: str | None = None) -> Ite
 
     A table without that column is one split: `known_as`, or a word of its file's name.
     """
-    wanted, name = _key(source.split or ""), plain(source.columns.get("split", "split"))
+    wanted, name = split_key(source.split or ""), plain(source.columns.get("split", "split"))
     column_in = lru_cache(64)(lambda header: next((cell for cell in header if plain(cell) == name), None))
     whole = _is_whole(source, known_as)
     found: dict[str, str] = {}
@@ -26,8 +26,8 @@ def select_split(source: Source, rows: Rows, known_as: str | None = None) -> Ite
             continue
         cell = row.get(column_in(tuple(row)))
         if value := "" if cell is None else str(cell).strip():
-            found.setdefault(_key(value), value)
-            if not wanted or _key(value) == wanted:
+            found.setdefault(split_key(value), value)
+            if not wanted or split_key(value) == wanted:
                 yield origin, row
         else:
             yield origin, ValueError("the split is blank") if wanted and (found or not whole) else row
@@ -49,8 +49,4 @@ def require_whole(source: Source, known_as: str | None = None) -> Source:
 
 def _is_whole(source: Source, known_as: str | None) -> bool:
     names = [known_as] if known_as else re.split(r"[\W_]+", source.location.name)
-    return not source.split or _key(source.split) in map(_key, names)
-
-
-def _key(split: str) -> str:
-    return "val" if split.casefold() == "validation" else split.casefold()
+    return not source.split or split_key(source.split) in map(split_key, names)

@@ -16,6 +16,7 @@ from .ensemble import EnsemblePipeline
 __all__ = [
     "ABSENT_BELOW",
     "DEFAULT_MODELS",
+    "TASKS",
     "AnswerGroundingPipeline",
     "GroundingPipeline",
     "Prediction",
@@ -24,6 +25,7 @@ __all__ = [
 ]
 
 ABSENT_BELOW = 0.3  # a phrase that scores less is probably not in the photo
+TASKS = {"text": "visual-grounding", "question": "answer-grounding"}  # by what a row's text is called
 DEFAULT_MODELS = {"visual-grounding": "qmvg-swin-s", "answer-grounding": "davi-base"}
 
 

@@ -9,13 +9,12 @@ import datasets
 import torch
 from tqdm import tqdm
 
-from ..data import Record, iterate
+from ..data import Record, iterate, text_field_of
 from ..data.checks import check_input
 from ..distributed import disconnect_at_exit
-from ..pipelines import DEFAULT_MODELS, load_pipeline
+from ..pipelines import DEFAULT_MODELS, TASKS, load_pipeline
 
 Result = TypeVar("Result")
-TASKS = {"text": "visual-grounding", "question": "answer-grounding"}
 COMPILE_FROM, COMPILED_BATCH_SIZE = 32, 8  # rows
 CHUNK = 64  # neighbouring rows that go to one process; they tend to share photos
 
@@ -48,11 +47,6 @@ class Processes:
         from accelerate.utils import gather_object
 
         return gather_object(items)
-
-
-def text_field_of(records: datasets.Dataset) -> str:
-    """ "text" or "question", whichever more rows have."""
-    return min(("text", "question"), key=lambda field: records.data[field].null_count)
 
 
 def pipeline_for(

@@ -52,12 +52,6 @@ class Corpus:
         """All training records, source after source."""
         return concatenate_datasets([part.records for part in self.train])
 
-    @property
-    def has_questions(self) -> bool:
-        """Whether the data asks questions, rather than naming things."""
-        first = self.train[0].records
-        return any(first["question"][:100]) and not any(first["text"][:100])
-
     def prepare(self, recipe: Recipe, text_field: str) -> list[str]:
         """Check every row, apply `photo_fraction` and `holdout`, and return what the user should be told."""
         for part in self.train + self.validation:

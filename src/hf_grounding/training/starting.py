@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from transformers import BertTokenizer
 
+from ..data import text_field_of
 from ..models import FAMILIES, family_of, load_model, load_processor
-from ..pipelines import DEFAULT_MODELS
+from ..pipelines import DEFAULT_MODELS, TASKS
 from .corpus import Corpus
 from .recipe import Recipe
 
@@ -17,7 +18,7 @@ def starting_model(recipe: Recipe, corpus: Corpus) -> tuple[Any, Any]:
     """Load the recipe's checkpoint, or build its architecture from the recipe's seed, in float32."""
     torch.manual_seed(recipe.seed)
     if recipe.architecture is None:
-        name = recipe.model or DEFAULT_MODELS["answer-grounding" if corpus.has_questions else "visual-grounding"]
+        name = recipe.model or DEFAULT_MODELS[TASKS[text_field_of(corpus.train[0].records)]]
         processor = load_processor(name)
         family_of(name).config.check_fields(recipe.model_args)
         model = load_model(name, dtype=torch.float32, **recipe.model_args)

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..parsing import RowParser
 from ..record import Record
-from ..source import BoxFormat, Source
+from ..source import BoxFormat, Source, split_key
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,8 @@ PUBLISHED = {
 
 def report_size(benchmark: str | None, split: str | None, found: int, unit: str = "rows") -> None:
     """Warn if a split is not as large as the one that the literature scores on."""
-    expected = PUBLISHED.get(benchmark or "", {}).get("val" if split == "validation" else split or "")
+    sizes = {split_key(name): size for name, size in PUBLISHED.get(benchmark or "", {}).items()}
+    expected = sizes.get(split_key(split or ""))
     if expected and found != expected:
         logger.warning(
             f"{benchmark} {split} has {found:,} {unit} here but {expected:,} as published, "
