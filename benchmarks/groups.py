@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import cases
-import torch
 from cases import COMMAND, DAVI, DEVICE, PHOTO, PHRASES, QMVG, Call, Setting
+
+from hf_grounding.hardware import runs_int8
 
 
 class Case(NamedTuple):
@@ -20,15 +21,14 @@ def case(set_up: Callable[..., Call], **arguments: Any) -> Case:
 
 
 def runs_here(name: str) -> bool:
-    has = torch.cpu.get_capabilities()
     if "int8" in name:
-        return DEVICE.type == "cpu" and bool(has.get("avx512_vnni") or has.get("avx_vnni"))
+        return runs_int8(DEVICE)
     return DEVICE.type == "cuda" or "CUDA" not in name
 
 
 def _evaluations(model: str) -> dict[str, Case]:
     dtypes = {"float32": "float32", "default": "", "int8": "int8"}
-    return {name: case(cases.evaluate, model=model, dtype=dtype) for name, dtype in dtypes.items()}
+    return {f"{name}, whole command": case(cases.evaluate, model=model, dtype=dtype) for name, dtype in dtypes.items()}
 
 
 _find, _ask = (partial(case, cases.pipeline, model=model) for model in (QMVG, DAVI))

@@ -176,7 +176,12 @@ def test_decoding_ahead_changes_no_result(find, photo, tmp_path):
     wanted = list(find.stream(rows))
     assert list(find.stream(iter(rows), decode_ahead=True)) == wanted
     assert 10 < sum("error" in each for each in wanted) < 50
-    assert next(find.stream(itertools.cycle(rows), decode_ahead=True)) == wanted[0]
+    assert next(find.stream(itertools.repeat((CAT, "dog")), decode_ahead=True))["score"] > 0
+
+    failing, results = ((CAT, "dog" * (1 // (10 - row) + 1)) for row in range(11)), []
+    with pytest.raises(ZeroDivisionError):
+        results.extend(find.stream(failing, batch_size=1, decode_ahead=True))
+    assert len(results) == 10
 
 
 @pytest.mark.parametrize("checkpoint", ["tiny_qmvg", "tiny_davi", "tiny_segmenter"])

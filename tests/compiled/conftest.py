@@ -1,13 +1,12 @@
-import platform
-
 import pytest
 
 from hf_grounding import compiled, load_pipeline
+from hf_grounding.hardware import is_x86
 
 
 @pytest.fixture(autouse=True)
 def tiny_models_compile(monkeypatch):
-    if platform.machine() not in ("x86_64", "AMD64"):
+    if not is_x86("cpu"):
         pytest.skip("the compiled path is for x86")
     monkeypatch.setattr(compiled, "FEWEST_WEIGHTS", 0)
 

@@ -5,9 +5,9 @@ import torch
 from hf_grounding import SAMPLES, load_photo
 from hf_grounding.compiled.int8 import quantise
 from hf_grounding.compiled.runtime import compile_graph, import_openvino
+from hf_grounding.hardware import runs_int8
 
-HAS = torch.cpu.get_capabilities()
-pytestmark = pytest.mark.skipif(not (HAS.get("avx512_vnni") or HAS.get("avx_vnni")), reason="int8 needs VNNI")
+pytestmark = pytest.mark.skipif(not runs_int8("cpu"), reason="int8 needs VNNI")
 
 
 def quantised_layer(weight, bias, examples):

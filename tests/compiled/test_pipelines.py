@@ -6,8 +6,10 @@ import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
+import peft
 import pytest
 import torch
 from transformers import pipeline
@@ -70,9 +72,15 @@ def test_the_users_model_stays_whole_and_the_compiled_one_is_never_saved(tiny, o
     assert pipe.model is not model and pipe.digest() == digest
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
     assert all(each.requires_grad for each in model.parameters())
+    for weight in model.parameters():
+        weight.data.add_(1)
+    assert_same(pipe.predict(PHOTOS[0], WORDS), wanted)
     with pytest.raises(ValueError, match="already compiled"):
         pipe.compile()
 
+    for change in (pipe.model.train, pipe.model.half, lambda: pipe.model.to("meta")):
+        with pytest.raises(ValueError, match="inference alone"):
+            change()
     tiny("davi")[0].save_pretrained(tmp_path)
     files = {file: file.read_bytes() for file in tmp_path.iterdir()}
     for saver in (pipe, pipe.model):
@@ -98,10 +106,47 @@ def test_a_graph_that_disagrees_is_not_used(tiny, monkeypatch, caplog):
 
 
 def test_other_machines_run_pytorch_and_refuse_int8(tiny_qmvg, on_cpu, monkeypatch, graph_calls):
-    monkeypatch.setattr(compiled.platform, "machine", lambda: "arm64")
+    monkeypatch.setattr("platform.machine", lambda: "arm64")
     assert on_cpu(tiny_qmvg, compile=True).predict(PHOTOS[0], ["dog"]) and graph_calls == []
     with pytest.raises(ValueError, match="x86 CPU with VNNI"):
         on_cpu(tiny_qmvg, "int8")
+    with pytest.raises(ValueError, match="x86 CPU with VNNI"):
+        Backend({FIND: tiny_qmvg}, dtype="int8")
+
+
+@pytest.mark.parametrize(("change", "cause"), [("adapter", "merge it"), ("hook", "hooks"), ("double", "float64")])
+def test_a_model_that_its_weights_do_not_describe_stays_in_pytorch(change, cause, tiny_davi, on_cpu, caplog):
+    pipe = on_cpu(tiny_davi)
+    if change == "adapter":
+        peft.inject_adapter_in_model(peft.LoraConfig(target_modules=["qkv"], init_lora_weights=False), pipe.model)
+    elif change == "hook":
+        pipe.model.blip.vision_model.post_layernorm.register_forward_hook(lambda _, __, output: 2 * output)
+    else:
+        pipe.model.double()
+    model = pipe.model
+    assert pipe.compile().model is model and cause in caplog.text
+
+
+def test_another_image_size_gets_its_own_graph(tiny_davi, on_cpu):
+    on_cpu(tiny_davi, compile=True)
+    pipe = on_cpu(tiny_davi)
+    pipe.processor.image_size = 96
+    wanted = pipe.predict(PHOTOS[0], ["what"])
+    assert_same(pipe.compile().predict(PHOTOS[0], ["what"]), wanted)
+
+
+def test_misuse_is_an_error_and_never_a_hang_or_a_guess(tiny_qmvg, on_cpu, monkeypatch):
+    pipe, cut_short = on_cpu(tiny_qmvg, compile=True), on_cpu(tiny_qmvg)
+    with pytest.raises(TypeError, match="takes 2 inputs"):
+        pipe.model.run_swin(torch.zeros(1, 3, 64, 64))
+    monkeypatch.setattr(compiled, "pack_linears", Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        cut_short.compile()
+    with pytest.raises(ValueError, match="cut short"):
+        cut_short.predict(PHOTOS[0], ["dog"])
+    pipe.model.run_stem.process += 1  # as a forked child finds it
+    with pytest.raises(RuntimeError, match="fork"):
+        pipe.predict(PHOTOS[0], ["dog"])
 
 
 @pytest.mark.parametrize("command", ["predict --output out.jsonl", "evaluate"])

@@ -2,7 +2,6 @@
 
 import json
 import os
-import platform
 import socket
 import subprocess
 import sys
@@ -14,18 +13,18 @@ from transformers import BlipForQuestionAnswering, BlipProcessor
 
 from hf_grounding import SAMPLES, QMVGModel, load_model, load_photo, load_pipeline, load_processor
 from hf_grounding.compiled.runtime import CompiledPart
+from hf_grounding.hardware import is_x86
 from hf_grounding.metrics.overlap import box_iou
 from hf_grounding.models.builtin import BUILTIN
 from hf_grounding.pipelines import ABSENT_BELOW
 
-X86 = platform.machine() in ("x86_64", "AMD64")
 CUP = [170, 15, 412, 305]
 
 
 @pytest.mark.parametrize(("dtype", "compile"), [("float32", False), (None, False), (None, True)])
 def test_qmvg_matches_an_independent_implementation(shared, dtype, compile):
     pipe = load_pipeline("qmvg-swin-s", dtype=dtype, compile=compile)
-    assert isinstance(pipe.model.run_stem, CompiledPart) == (compile and pipe.device.type == "cpu" and X86)
+    assert isinstance(pipe.model.run_stem, CompiledPart) == (compile and is_x86(pipe.device))
     rows = [json.loads(line) for line in (shared / "starter/expected.jsonl").read_text().splitlines()]
     assert len(rows) == 18
     for row in rows:

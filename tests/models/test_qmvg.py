@@ -164,3 +164,8 @@ def test_a_training_step_never_asks_its_device_for_a_value(tiny, photo, monkeypa
     batch = processor(photo, ["dog", "the red cup"], [{"box": [1, 2, 30, 40]}, {"box": None}]).to("meta")
     model.to("meta").train()(**batch).loss.backward()
     assert all(each.grad.is_meta for each in model.parameters())
+
+
+def test_a_label_and_a_prediction_with_no_area_give_a_finite_loss(tiny):
+    box = torch.tensor([[0.5, 0.5, 0.0, 0.0]])
+    assert grounding_loss(box[:, None], torch.zeros(1), box, tiny("qmvg")[0].config).isfinite()

@@ -34,7 +34,7 @@ def test_each_row_gets_its_line_and_bad_rows_spoil_no_others(tiny_qmvg, jsonl, c
     for found, wanted in zip((first, last), expected, strict=True):
         assert found == {key: pytest.approx(value, abs=1e-3) for key, value in wanted.items()}
     assert [line["error"].partition(":")[0] for line in bad] == [f"rows.csv, row {n}" for n in (3, 4, 5)]
-    assert "3 of 5 rows failed" in printed.err and "1 texts were too long" in printed.err
+    assert "3 of 5 rows failed" in printed.err and "were cut: 1." in printed.err
 
 
 def test_the_wrong_model_is_refused_before_anything_is_written(tiny_qmvg, jsonl, cli):
@@ -91,7 +91,7 @@ def test_a_zip_cannot_hold_two_masks_for_one_photo(oracle, jsonl, cli):
 def interrupted(oracle, jsonl, cli):
     jsonl("rows.jsonl", [{"image": "gone.png", "question": "?"}, *QUESTIONS])
     oracle.stop_at = 4
-    cli(PREDICT, status=130)
+    assert "Stopped after row 4." in cli(PREDICT, status=130).err
     oracle.stop_at, oracle.seen = None, []
 
 

@@ -6,9 +6,11 @@ An interrupted run keeps its finished rows; the same command goes on from there.
 
 import argparse
 import sys
+import warnings
 from contextlib import ExitStack
 from pathlib import Path
 
+from ..models.processing import TextCutWarning
 from .data_options import add_data_options, source_from
 from .options import add_model_options
 
@@ -51,16 +53,23 @@ def run(args: argparse.Namespace) -> int:
             if writer.rows:
                 print(f"Going on after row {writer.rows} of {len(records)}.", file=sys.stderr)
         [start] = processes.gather([writer.rows] if writer else [])
-        for prediction in run_shared(
-            pipe, records, lambda _, row: writing.encode(row), processes, start, args.batch_size
-        ):
+        predictions = run_shared(pipe, records, lambda _, row: writing.encode(row), processes, start, args.batch_size)
+        stack.enter_context(warnings.catch_warnings(action="ignore", category=TextCutWarning))  # counted below
+        try:
+            for prediction in predictions:
+                if writer:
+                    writer.write(prediction)
+        except KeyboardInterrupt:
             if writer:
-                writer.write(prediction)
+                print(f"\nStopped after row {writer.rows}. The same command goes on from there.", file=sys.stderr)
+            raise
     if writer is None:
         return 0
     print(f"Wrote {writer.rows} rows to {output}.", file=sys.stderr)
     if writer.truncated:
-        print(f'{writer.truncated} texts were too long and were cut; their rows say "truncated".', file=sys.stderr)
+        print(
+            f'Texts that were too long and were cut: {writer.truncated}. Their rows say "truncated".', file=sys.stderr
+        )
     if writer.errors:
         unpacked = ", so no zip was written" if args.zip else ""
         raise ValueError(f"{writer.errors} of {writer.rows} rows failed{unpacked}. The first: {writer.first_error}")

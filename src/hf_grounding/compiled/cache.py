@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 import shutil
 from contextlib import suppress
 from importlib.metadata import version
@@ -20,20 +21,22 @@ __all__ = ["cached_graphs"]
 
 KEPT = 8  # entries; the least recently used go first
 _SEAL = "digest"  # of an entry's graphs, written last
+_FOLDERS = [Path(__file__).parents[1] / name for name in ("models", "compiled")]
+_SOURCE = digest([file.read_bytes() for folder in _FOLDERS for file in sorted(folder.rglob("*.py"))])  # as imported
 
 logger = logging.getLogger(__name__)
 
 
 def cached_graphs(model: Any, processor: Any, int8: bool) -> dict[str, Graph]:
     """Return the graph of each of the model's `compiled_parts`. A missing or damaged entry is made anew."""
-    entry = cache_folder("compiled") / f"{_key(model, int8):032x}"
+    entry = cache_folder("compiled") / f"{_key(model, processor, int8):032x}"
     if not _is_whole(entry):
         entry.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(entry.parent / "lock"):
             if not _is_whole(entry):  # another process may have made it meanwhile
                 _make(entry, model, processor, int8)
     with suppress(OSError):  # a read-only cache serves too
-        entry.touch()
+        os.utime(entry)
     return {name: Graph(entry / f"{name}.xml") for name in model.compiled_parts}
 
 
@@ -52,11 +55,9 @@ def _make(entry: Path, model: Any, processor: Any, int8: bool) -> None:
         raise
 
 
-def _key(model: Any, int8: bool) -> int:
-    package = Path(__file__).parents[1]
-    source = [file.read_bytes() for part in ("models", "compiled") for file in sorted((package / part).rglob("*.py"))]
+def _key(model: Any, processor: Any, int8: bool) -> int:
     libraries = [version(name) for name in ("torch", "timm", "transformers", "openvino")]
-    return digest(digest_model(model), int8, source, libraries)
+    return digest(digest_model(model), processor.image_size, int8, _SOURCE, libraries)
 
 
 def _is_whole(entry: Path) -> bool:

@@ -1,6 +1,7 @@
 """Running a graph in OpenVINO."""
 
 import mmap
+import os
 import sys
 import threading
 from functools import cache
@@ -57,9 +58,15 @@ class CompiledPart:
             graph.weights.madvise(mmap.MADV_DONTNEED)
         self.shapes = [list(output.shape)[1:] for output in compiled.outputs]
         self.queue = import_openvino().AsyncInferQueue(compiled, streams)
-        self.lock = threading.Lock()
+        self.lock, self.process, self.input_count = threading.Lock(), os.getpid(), len(compiled.inputs)
 
     def __call__(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        if os.getpid() != self.process:  # OpenVINO's threads stayed behind, so it would wait for ever
+            raise RuntimeError(
+                "A compiled pipeline does not survive a fork. Start workers by spawning, and load it there."
+            )
+        if len(inputs) != self.input_count:  # a missing one would be read from the last call's memory
+            raise TypeError(f"This graph takes {self.input_count} inputs, not {len(inputs)}.")
         tensor = import_openvino().Tensor
         arrays = [each.detach().float().contiguous().numpy() for each in inputs]
         outputs = [torch.empty(len(inputs[0]), *shape, dtype=torch.float32) for shape in self.shapes]

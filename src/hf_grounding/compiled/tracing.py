@@ -14,7 +14,7 @@ from torch import nn
 
 from ..photos import SAMPLES, load_photo
 from .int8 import quantise
-from .runtime import CompiledPart, Graph, import_openvino
+from .runtime import CompiledPart, Graph, core, import_openvino
 
 __all__ = ["write_graphs"]
 
@@ -66,7 +66,7 @@ def _trace(part: nn.Module, call: _Call, path: Path) -> None:
 
 
 def _convert(path: Path, calibration: list[_Call]) -> None:
-    graph = import_openvino().convert_model(path)
+    graph = core().read_model(path)  # `convert_model` reports its use if the host program has loaded the telemetry
     if calibration:
         quantise(graph, [[each.float().contiguous().numpy() for each in call.inputs] for call in calibration])
     import_openvino().save_model(graph, path.with_suffix(".xml"), compress_to_fp16=False)

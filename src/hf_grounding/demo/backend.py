@@ -9,6 +9,7 @@ from typing import Any
 from PIL import Image
 
 from ..explain import Explanation, explain
+from ..hardware import best_device, check_int8
 from ..models import family_of
 from ..pipelines import DEFAULT_MODELS, load_pipeline
 
@@ -43,6 +44,8 @@ class Backend:
     def __init__(self, models: Mapping[str, str], gpu: Decorator | None = None, **options: Any) -> None:
         if not models or not models.keys() <= DEFAULT_MODELS.keys():
             raise ValueError(f"The demo's tasks are {list(DEFAULT_MODELS)}, but it was given {list(models)}.")
+        if options.get("dtype") == "int8":
+            check_int8(options.get("device") or best_device())
         self.models, self._options = dict(models), options
         self._pipes: dict[str, Any] = {}
         self._loading = threading.Lock()  # from_pretrained changes torch's global state while it runs

@@ -12,7 +12,7 @@ from transformers import AutoModel, Pipeline
 from .. import compiled
 from ..digests import digest, digest_model
 from ..files import PathLike
-from ..hardware import best_device, fastest_dtype
+from ..hardware import best_device, check_int8, fastest_dtype
 from ..models.processing import pair
 from ..photos import Photo
 from .rows import Row, by_file, by_photo, read_rows
@@ -108,17 +108,18 @@ class GroundingPipeline(Pipeline):
         if batch_size is not None and batch_size < 1:
             raise ValueError(f"batch_size must be at least 1, not {batch_size}.")
         if int8:
-            compiled.check_int8(self.model)
+            check_int8(self.model.device)
         elif not compiled.gains_from_compiling(self.model):
             return self
-        twin = compiled.twin_of(self.model)
         try:
+            twin = compiled.twin_of(self.model)
             graphs = compiled.cached_graphs(twin, self.processor, int8)
         except Exception as error:  # The tracer's and the compiler's errors have no narrower class in common.
-            cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+            lines = (line for line in str(error).splitlines() if line.strip() and "Exception from" not in line)
+            cause = next(lines, type(error).__name__)
             if int8:
-                raise ValueError(f"The model cannot be compiled to int8. {cause}") from error
-            logger.warning("The model cannot be compiled, so it runs more slowly, in PyTorch. %s", cause)
+                raise ValueError(f"The model cannot be compiled to int8: {cause}") from error
+            logger.warning("The model cannot be compiled, so it runs more slowly, in PyTorch: %s", cause)
             return self
         self._compiled_as = digest(self.digest(), "int8") if int8 else self.digest()
         self.model, self._batch_size = twin, batch_size or self._batch_size

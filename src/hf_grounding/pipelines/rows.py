@@ -19,7 +19,7 @@ __all__ = ["Groups", "Row", "by_file", "by_photo", "read_rows"]
 Groups = Iterator[tuple[Photo, Iterator[str]]]
 _Read = Callable[..., tuple[Image.Image, tuple[int, int]]]
 
-_PHOTOS_AHEAD = 8
+_ROWS_AHEAD = 16  # an accelerator's batch
 _SMALLEST_SIDE = 700
 
 
@@ -65,12 +65,20 @@ def read_rows(groups: Groups, processor: Any, strict: bool, ahead: bool = False)
                 yield {"error": str(error)}
 
 
-def _ahead(groups: Groups, read: _Read) -> Iterator[tuple[_Read, Iterable[str]]]:
+def _ahead(groups: Groups, read: _Read) -> Iterator[tuple[_Read, list[str]]]:
     """Decode the next few photos in threads."""
-    waiting: deque[tuple[_Read, Iterable[str]]] = deque()
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+    waiting: deque[tuple[_Read, list[str]]] = deque()
+    pool = ThreadPoolExecutor(torch.get_num_threads())
+    try:
         for source, texts in groups:
-            waiting.append((pool.submit(read, source).result, list(texts)))
-            if len(waiting) >= _PHOTOS_AHEAD:
-                yield waiting.popleft()
+            load = pool.submit(read, source).result
+            for text in texts:
+                waiting.append((load, [text]))
+                if len(waiting) > _ROWS_AHEAD:
+                    yield waiting.popleft()
         yield from waiting
+    except Exception:  # the rows before a fault of the source are still answered
+        yield from waiting
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)

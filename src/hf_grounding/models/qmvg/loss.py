@@ -18,7 +18,8 @@ def grounding_loss(stage_boxes: torch.Tensor, logits: torch.Tensor, labels: torc
         labels: `[rows, 4]`, as the boxes. NaN marks a thing that is not in the photo: it trains only the score.
     """
     present = ~labels.isnan().any(-1)
-    labels = labels.float().nan_to_num(0.5)[:, None].expand_as(stage_boxes)
+    centres, sizes = labels.float().nan_to_num(0.5).chunk(2, -1)
+    labels = torch.cat([centres, sizes.clamp(min=1e-6)], -1)[:, None].expand_as(stage_boxes)  # so that no union is 0
     predicted, wanted = (box_convert(boxes, "cxcywh", "xyxy") for boxes in (stage_boxes, labels))
     l1 = (stage_boxes - labels).abs().sum(-1)
     giou = 1 - generalized_box_iou(predicted, wanted[:, :1])[..., 0]  # torchvision's loss would wait for the GPU
