@@ -16,7 +16,7 @@ def quantised_layer(weight, bias, examples):
     op = openvino.opset13
     inputs = op.parameter(examples[0].shape, np.float32)
     graph = openvino.Model([op.relu(op.add(op.matmul(inputs, weight, False, True), bias))], [inputs])
-    quantise(graph, [[example] for example in examples])
+    quantise(graph, [[example] for example in examples], 0.12)
     rounded = any(node.get_output_element_type(0) == openvino.Type.i8 for node in graph.get_ops())
     return compile_graph(graph, torch.float32), rounded
 

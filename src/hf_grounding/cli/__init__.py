@@ -1,6 +1,7 @@
 """The `hf-grounding` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -27,6 +28,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
+    if argv is None:  # the process is ours: searching the imported libraries for garbage would cost it a second
+        gc.freeze()
     args = build_parser().parse_args(argv)
     if not sys.stderr.isatty():
         logging.disable_progress_bar()

@@ -13,18 +13,20 @@ from .runtime import compile_graph, import_openvino
 __all__ = ["quantise"]
 
 _FEWEST_TOKENS = 16  # the gates' layers, which see one token, cost nothing
-_MOST_NOISE = 0.12  # a layer stays as it is if rounding its input would move its output by a larger share
 
 
-def quantise(graph: Any, examples: list[list[np.ndarray]]) -> None:
-    """Change `graph` in place, with the ranges that its layers' inputs have on the `examples`."""
+def quantise(graph: Any, examples: list[list[np.ndarray]], most_noise: float) -> None:
+    """Change `graph` in place, with the ranges that its layers' inputs have on the `examples`.
+
+    A layer stays as it is if rounding its input would move its output by a larger share than `most_noise`.
+    """
     passes = import_openvino().passes
     manager = passes.Manager()
     manager.register_pass(passes.ConstantFolding())
     manager.run_passes(graph)
     layers = [node for node in graph.get_ordered_ops() if _is_linear(node)]
     for layer, statistics in zip(layers, _measure(graph, layers, examples), strict=True):
-        _replace(layer, *statistics)
+        _replace(layer, most_noise, *statistics)
 
 
 def _is_linear(node: Any) -> bool:
@@ -52,7 +54,9 @@ def _measure(graph: Any, layers: list[Any], examples: list[list[np.ndarray]]) ->
     ]
 
 
-def _replace(layer: Any, low: np.ndarray, high: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> None:
+def _replace(
+    layer: Any, most_noise: float, low: np.ndarray, high: np.ndarray, mean: np.ndarray, variance: np.ndarray
+) -> None:
     op = import_openvino().opset13
     weight = layer.input_value(1).get_node().data
     weight = weight if layer.get_attributes()["transpose_b"] else weight.T  # [out, in]
@@ -63,7 +67,7 @@ def _replace(layer: Any, low: np.ndarray, high: np.ndarray, mean: np.ndarray, va
     # What is left of a channel's range goes to both ends, but after a GELU all to the top.
     start = np.floor(low / step) * step if low.min() > -0.2 else (low + high - 255 * step) / 2
     stepped = weight * step
-    if (stepped**2).sum() / 12 > _MOST_NOISE**2 * (weight**2 @ variance).sum():
+    if (stepped**2).sum() / 12 > most_noise**2 * (weight**2 @ variance).sum():
         return
     scale = np.maximum(np.abs(stepped).max(1, keepdims=True), 1e-30) / 127
     rounded = np.rint(stepped / scale).astype(np.int8, order="C")

@@ -13,6 +13,8 @@ import torch
 
 __all__ = ["CompiledPart", "Graph", "compile_graph", "core", "import_openvino"]
 
+_DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
+
 
 def import_openvino() -> Any:
     """Import OpenVINO without its telemetry, which otherwise reports the import itself."""
@@ -56,27 +58,37 @@ class CompiledPart:
         self.graph, compiled = graph, compile_graph(graph.model, dtype, streams)
         if hasattr(mmap, "MADV_DONTNEED"):  # OpenVINO has packed its own copy, and Windows lacks this
             graph.weights.madvise(mmap.MADV_DONTNEED)
-        self.shapes = [list(output.shape)[1:] for output in compiled.outputs]
+        self.inputs, self.outputs = compiled.inputs, compiled.outputs
         self.queue = import_openvino().AsyncInferQueue(compiled, streams)
-        self.lock, self.process, self.input_count = threading.Lock(), os.getpid(), len(compiled.inputs)
+        self.lock, self.process = threading.Lock(), os.getpid()
 
     def __call__(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         if os.getpid() != self.process:  # OpenVINO's threads stayed behind, so it would wait for ever
             raise RuntimeError(
                 "A compiled pipeline does not survive a fork. Start workers by spawning, and load it there."
             )
-        if len(inputs) != self.input_count:  # a missing one would be read from the last call's memory
-            raise TypeError(f"This graph takes {self.input_count} inputs, not {len(inputs)}.")
-        tensor = import_openvino().Tensor
-        arrays = [each.detach().float().contiguous().numpy() for each in inputs]
-        outputs = [torch.empty(len(inputs[0]), *shape, dtype=torch.float32) for shape in self.shapes]
+        if len(inputs) != len(self.inputs):  # a missing one would be read from the last call's memory
+            raise TypeError(f"This graph takes {len(self.inputs)} inputs, not {len(inputs)}.")
+        ready = [each.detach().to(_dtype(port)).contiguous() for each, port in zip(inputs, self.inputs, strict=True)]
+        outputs = [torch.empty(len(ready[0]), *list(port.shape)[1:], dtype=_dtype(port)) for port in self.outputs]
+        ports = [*zip(self.inputs, ready, strict=True), *zip(self.outputs, outputs, strict=True)]
         with self.lock:
             try:
-                for row in range(len(inputs[0])):
+                for row in range(len(ready[0])):
                     request = self.queue[self.queue.get_idle_request_id()]
-                    for index, output in enumerate(outputs):
-                        request.set_output_tensor(index, tensor(output[row : row + 1].numpy(), shared_memory=True))
-                    self.queue.start_async([array[row : row + 1] for array in arrays], share_inputs=True)
+                    for port, tensor in ports:
+                        request.set_tensor(port, _share(tensor[row : row + 1], port))
+                    self.queue.start_async()
             finally:
                 self.queue.wait_all()  # even after Ctrl-C, since the running rows write into `outputs`
         return tuple(outputs)
+
+
+def _dtype(port: Any) -> torch.dtype:
+    return _DTYPES[port.get_element_type().get_type_name()]
+
+
+def _share(tensor: torch.Tensor, port: Any) -> Any:
+    """OpenVINO's view of a tensor's memory. It goes as bytes, since NumPy has no bfloat16."""
+    openvino = import_openvino()
+    return openvino.Tensor(tensor.view(torch.uint8).numpy(), openvino.Shape(tensor.shape), port.get_element_type())

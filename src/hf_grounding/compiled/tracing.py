@@ -27,15 +27,14 @@ class _Call(NamedTuple):
 
 
 class _Part(nn.Module):
-    """One part alone, from float32 to float32, which is what NumPy can hand over."""
+    """One of a model's methods, as a module."""
 
-    def __init__(self, model: Any, name: str, dtypes: list[torch.dtype]) -> None:
+    def __init__(self, model: Any, name: str) -> None:
         super().__init__()
-        self.model, self.name, self.dtypes = model, name, dtypes
+        self.model, self.name = model, name
 
-    def forward(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
-        outputs = getattr(self.model, self.name)(*map(torch.Tensor.to, inputs, self.dtypes))
-        return [each.float() for each in outputs]
+    def forward(self, *inputs: torch.Tensor) -> Any:
+        return getattr(self.model, self.name)(*inputs)
 
 
 @torch.no_grad()
@@ -47,35 +46,36 @@ def write_graphs(model: Any, processor: Any, int8: bool, folder: Path) -> None:
         try:
             vision.to(torch.float32 if int8 else dtype)
             for name, (first, *_) in calls.items():
-                part = _Part(model, name, [torch.float32 if int8 else each.dtype for each in first.inputs])
-                _trace(part, first, folder / f"{name}.onnx")
+                inputs = tuple(each.float() if int8 else each for each in first.inputs)
+                _trace(_Part(model, name), inputs, folder / f"{name}.onnx")
         finally:
             vision.to(dtype)
     for name, examples in calls.items():
         gc.collect()
-        _convert(folder / f"{name}.onnx", examples if int8 else [])
+        _convert(folder / f"{name}.onnx", examples if int8 else [], model.most_int8_noise)
         _check(folder / f"{name}.xml", dtype, examples[0], _MOST_ERROR[int8])
     for traced in folder.glob("*.onnx*"):
         traced.unlink()
 
 
-def _trace(part: nn.Module, call: _Call, path: Path) -> None:
-    inputs = tuple(each.float().contiguous() for each in call.inputs)
+def _trace(part: nn.Module, inputs: tuple[torch.Tensor, ...], path: Path) -> None:
     program: Any = torch.onnx.export(part.eval(), inputs, optimize=False, verbose=False)  # OpenVINO optimises sooner
     program.save(path, external_data=True)
 
 
-def _convert(path: Path, calibration: list[_Call]) -> None:
+def _convert(path: Path, calibration: list[_Call], most_noise: float) -> None:
     graph = core().read_model(path)  # `convert_model` reports its use if the host program has loaded the telemetry
     if calibration:
-        quantise(graph, [[each.float().contiguous().numpy() for each in call.inputs] for call in calibration])
+        quantise(
+            graph, [[each.float().contiguous().numpy() for each in call.inputs] for call in calibration], most_noise
+        )
     import_openvino().save_model(graph, path.with_suffix(".xml"), compress_to_fp16=False)
 
 
 def _check(path: Path, dtype: torch.dtype, call: _Call, most_error: float) -> None:
     outputs = CompiledPart(Graph(path), dtype, 1)(*call.inputs)
     for found, wanted in zip(outputs, call.outputs, strict=True):
-        if not (found - wanted).norm() <= most_error * wanted.float().norm():
+        if not (found.float() - wanted).norm() <= most_error * wanted.float().norm():
             raise RuntimeError(f"the graph of {path.stem} does not compute what the model does")
 
 

@@ -44,6 +44,8 @@ class GroundingModel(ShimMixin, PreTrainedModel):
     supports_gradient_checkpointing = True
     compiled_parts: tuple[str, ...]
     """The methods that run the image backbone. Each maps batches of tensors of fixed sizes to a tuple of such."""
+    most_int8_noise = 0.03
+    """The share by which int8 may move a layer's output. More would change masks and answers."""
 
     def __init__(self, config: Any) -> None:
         super().__init__(config)

@@ -47,6 +47,7 @@ class QMVGModel(GuidedModel):
     """Visual grounding by query guidance and multi-stage reasoning, with a score."""
 
     config_class = QMVGConfig
+    most_int8_noise = 0.12  # a box is pooled from the whole grid, and bears more than a mask
     _keep_in_fp32_modules_strict = [
         "guide",
         "gates",
