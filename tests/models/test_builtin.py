@@ -21,8 +21,12 @@ from hf_grounding.pipelines import ABSENT_BELOW
 CUP = [170, 15, 412, 305]
 
 
-@pytest.mark.parametrize(("dtype", "compile"), [("float32", False), (None, False), (None, True)])
-def test_qmvg_matches_an_independent_implementation(shared, dtype, compile):
+# Compiled float32 shows that the graphs are right. In bfloat16, their rounding moves one of these boxes by 1.1%.
+@pytest.mark.parametrize(
+    ("dtype", "compile", "limit"),
+    [("float32", False, 1e-3), ("float32", True, 1e-3), (None, False, 1e-2), (None, True, 2e-2)],
+)
+def test_qmvg_matches_an_independent_implementation(shared, dtype, compile, limit):
     pipe = load_pipeline("qmvg-swin-s", dtype=dtype, compile=compile)
     assert isinstance(pipe.model.run_stem, CompiledPart) == (compile and is_x86(pipe.device))
     rows = [json.loads(line) for line in (shared / "starter/expected.jsonl").read_text().splitlines()]
@@ -30,7 +34,7 @@ def test_qmvg_matches_an_independent_implementation(shared, dtype, compile):
     for row in rows:
         photo = load_photo(shared / "starter" / row["image"])
         (found,) = pipe.predict(photo, [row["text"]])
-        assert (abs(np.subtract(found["box"], row["box"])) / (photo.size * 2)).max() < (1e-3 if dtype else 1e-2), row
+        assert (abs(np.subtract(found["box"], row["box"])) / (photo.size * 2)).max() < limit, row
         assert found["score"] == pytest.approx(row["score"], abs=0.02)
 
 
