@@ -9,6 +9,7 @@ import pytest
 
 from hf_grounding import SAMPLES
 from hf_grounding.compiled import cache
+from hf_grounding.digests import digest_model
 
 
 @pytest.fixture
@@ -48,7 +49,8 @@ def test_a_damaged_entry_is_made_anew(tiny_davi, on_cpu, traces):
 
 def test_callers_at_once_trace_once(tiny, traces):
     with ThreadPoolExecutor() as pool:
-        graphs = list(pool.map(lambda parts: cache.cached_graphs(*parts, False), [tiny("davi"), tiny("davi")]))
+        callers = [(model, processor, False, digest_model(model)) for model, processor in (tiny("davi"), tiny("davi"))]
+        graphs = list(pool.map(lambda arguments: cache.cached_graphs(*arguments), callers))
     assert len(traces) == 1 and [list(each) for each in graphs] == [["run_vit"]] * 2
 
 

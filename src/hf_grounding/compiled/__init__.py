@@ -16,6 +16,7 @@ from ..hardware import fastest_dtype, is_x86
 from .cache import cached_graphs
 from .packing import pack_linears
 from .runtime import CompiledPart, Graph
+from .tracing import image_backbone
 
 __all__ = ["cached_graphs", "gains_from_compiling", "run_on_graphs", "twin_of"]
 
@@ -25,7 +26,7 @@ _LIBRARIES = ("hf_grounding", "timm", "torch", "transformers")
 
 def gains_from_compiling(model: Any) -> bool:
     """Whether `model` is on an x86 CPU, and is large enough."""
-    return is_x86(model.device) and sum(each.numel() for each in _vision(model).parameters()) >= FEWEST_WEIGHTS
+    return is_x86(model.device) and sum(each.numel() for each in image_backbone(model).parameters()) >= FEWEST_WEIGHTS
 
 
 def twin_of(model: Any) -> Any:
@@ -38,7 +39,7 @@ def twin_of(model: Any) -> Any:
     for kind in map(type, model.modules()):
         if kind.__module__.partition(".")[0] not in _LIBRARIES:
             raise ValueError(f"it holds a {kind.__module__}.{kind.__name__}; if that is an adapter, merge it first")
-    if any(each._forward_hooks or each._forward_pre_hooks for each in _vision(model).modules()):
+    if any(each._forward_hooks or each._forward_pre_hooks for each in image_backbone(model).modules()):
         raise ValueError("its image backbone has hooks")
     shared = {id(each): nn.Parameter(each.data, requires_grad=False) for each in model.parameters()}
     return copy.deepcopy(model, shared).eval()
@@ -50,7 +51,7 @@ def run_on_graphs(model: Any, graphs: dict[str, Graph], batch_size: int) -> None
     model.register_state_dict_pre_hook(_refuse)
     model.save_pretrained = model.set_precision = model._apply = _refuse  # the last is behind every cast and move
     model.train = lambda mode=True: _refuse() if mode else model
-    for weight in _vision(model).parameters():
+    for weight in image_backbone(model).parameters():
         weight.data = torch.empty(0, dtype=dtype)
     pack_linears(model.backbones()["text"])
     for weight in model.parameters():  # the original may go on training
@@ -62,10 +63,6 @@ def run_on_graphs(model: Any, graphs: dict[str, Graph], batch_size: int) -> None
         setattr(model, name, CompiledPart(graph, dtype, streams))
     del model.forward
     _return_freed_memory()
-
-
-def _vision(model: Any) -> nn.Module:
-    return nn.ModuleList(model.backbones()["vision"])
 
 
 def _refuse_running(*args: Any, **kwargs: Any) -> NoReturn:

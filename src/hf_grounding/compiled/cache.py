@@ -12,7 +12,7 @@ from typing import Any
 import xxhash
 from filelock import FileLock
 
-from ..digests import digest, digest_model
+from ..digests import digest
 from ..files import cache_folder
 from .runtime import Graph
 from .tracing import write_graphs
@@ -27,9 +27,12 @@ _SOURCE = digest([file.read_bytes() for folder in _FOLDERS for file in sorted(fo
 logger = logging.getLogger(__name__)
 
 
-def cached_graphs(model: Any, processor: Any, int8: bool) -> dict[str, Graph]:
-    """Return the graph of each of the model's `compiled_parts`. A missing or damaged entry is made anew."""
-    entry = cache_folder("compiled") / f"{_key(model, processor, int8):032x}"
+def cached_graphs(model: Any, processor: Any, int8: bool, model_digest: int) -> dict[str, Graph]:
+    """Return the graph of each of the model's `compiled_parts`. A missing or damaged entry is made anew.
+
+    `model_digest` is its `digest_model`, which reads every weight, and which the caller needs too.
+    """
+    entry = cache_folder("compiled") / f"{_key(model_digest, processor, int8):032x}"
     if not _is_whole(entry):
         entry.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(entry.parent / "lock"):
@@ -55,9 +58,9 @@ def _make(entry: Path, model: Any, processor: Any, int8: bool) -> None:
         raise
 
 
-def _key(model: Any, processor: Any, int8: bool) -> int:
+def _key(model_digest: int, processor: Any, int8: bool) -> int:
     libraries = [version(name) for name in ("torch", "timm", "transformers", "openvino")]
-    return digest(digest_model(model), processor.image_size, int8, _SOURCE, libraries)
+    return digest(model_digest, processor.image_size, int8, _SOURCE, libraries)
 
 
 def _is_whole(entry: Path) -> bool:

@@ -16,7 +16,7 @@ from ..photos import SAMPLES, load_photo
 from .int8 import quantise
 from .runtime import CompiledPart, Graph, core, import_openvino
 
-__all__ = ["write_graphs"]
+__all__ = ["image_backbone", "write_graphs"]
 
 _MOST_ERROR = {False: 0.1, True: 0.3}  # without and with int8: several times what rounding causes
 
@@ -37,12 +37,17 @@ class _Part(nn.Module):
         return getattr(self.model, self.name)(*inputs)
 
 
+def image_backbone(model: Any) -> nn.Module:
+    """The modules whose place the graphs take."""
+    return nn.ModuleList(model.backbones()["vision"])
+
+
 @torch.no_grad()
 def write_graphs(model: Any, processor: Any, int8: bool, folder: Path) -> None:
     """Write `NAME.xml` and `NAME.bin` for each part. A graph that disagrees with the model is an error."""
     with warnings.catch_warnings(action="ignore"):
         calls = _record(model, [processor(*row) for row in islice(_example_rows(), None if int8 else 1)])
-        dtype, vision = model.dtype, nn.ModuleList(model.backbones()["vision"])
+        dtype, vision = model.dtype, image_backbone(model)
         try:
             vision.to(torch.float32 if int8 else dtype)
             for name, (first, *_) in calls.items():

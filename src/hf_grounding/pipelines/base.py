@@ -105,15 +105,14 @@ class GroundingPipeline(Pipeline):
         """
         if self._compiled_as:
             raise ValueError("This pipeline is already compiled. Load it again to compile it in another way.")
-        if batch_size is not None and batch_size < 1:
-            raise ValueError(f"batch_size must be at least 1, not {batch_size}.")
+        _check_batch_size(batch_size)
         if int8:
             check_int8(self.model.device)
         elif not compiled.gains_from_compiling(self.model):
             return self
         try:
-            twin = compiled.twin_of(self.model)
-            graphs = compiled.cached_graphs(twin, self.processor, int8)
+            twin, model_digest = compiled.twin_of(self.model), self.digest()
+            graphs = compiled.cached_graphs(twin, self.processor, int8, model_digest)
         except Exception as error:  # The tracer's and the compiler's errors have no narrower class in common.
             lines = (line for line in str(error).splitlines() if line.strip() and "Exception from" not in line)
             cause = next(lines, type(error).__name__)
@@ -121,7 +120,7 @@ class GroundingPipeline(Pipeline):
                 raise ValueError(f"The model cannot be compiled to int8: {cause}") from error
             logger.warning("The model cannot be compiled, so it runs more slowly, in PyTorch: %s", cause)
             return self
-        self._compiled_as = digest(self.digest(), "int8") if int8 else self.digest()
+        self._compiled_as = digest(model_digest, "int8") if int8 else model_digest
         self.model, self._batch_size = twin, batch_size or self._batch_size
         compiled.run_on_graphs(twin, graphs, batch_size or 1)
         return self
@@ -147,8 +146,7 @@ class GroundingPipeline(Pipeline):
             or self._batch_size
             or (_CPU_BATCH_SIZE if self.device.type == "cpu" else _ACCELERATOR_BATCH_SIZE)
         )
-        if size < 1:
-            raise ValueError(f"batch_size must be at least 1, not {size}.")
+        _check_batch_size(size)
         while batch := list(itertools.islice(rows, size)):
             readable = [row for row in batch if isinstance(row, Row)]
             results = iter(self.run_single(readable, {}, {}, {}) if readable else ())
@@ -181,3 +179,8 @@ class GroundingPipeline(Pipeline):
 def plain(result: dict[str, Any]) -> Prediction:
     """Turn the tensors in one of a processor's results into numbers and lists."""
     return {key: value.tolist() if isinstance(value, torch.Tensor) else value for key, value in result.items()}
+
+
+def _check_batch_size(size: int | None) -> None:
+    if size is not None and size < 1:
+        raise ValueError(f"batch_size must be at least 1, not {size}.")
